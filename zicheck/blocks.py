@@ -1,0 +1,105 @@
+"""What the analysis sees of any input: blocks of cells, with their counts and parameters.
+
+Counts, decoders and masks are read from many threads at once, and are pickled for Dask
+workers, which open the files themselves. Blocks may be views: nobody writes to them.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from zicheck.findings import Finding
+
+
+class Counts(Protocol):
+    """A cells × genes matrix of counts, checked as it is read."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def read(self, start: int, stop: int) -> csr_array:
+        """Positive int32 data; int32 indices, sorted, unique and in range; int32 indptr."""
+
+
+class Values(Protocol):
+    """A cells × genes element, such as a held-out mask or an offset, aligned with the counts."""
+
+    def read(self, start: int, stop: int) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A decoder's output for a block of cells: finite, not negative, float32 or float64.
+
+    `mean` is the NB component's, cells × genes. `alpha` (1 / theta; 0 is Poisson) and `pi` are
+    cells × genes, or 1 × genes where all cells share them.
+    """
+
+    mean: np.ndarray
+    alpha: np.ndarray
+    pi: np.ndarray | None = None
+
+    @property
+    def mixture_mean(self) -> np.ndarray:
+        return self.mean if self.pi is None else self.mean * (1 - self.pi)
+
+    def for_genes(self, genes: np.ndarray) -> "Parameters":
+        pi = None if self.pi is None else self.pi.take(genes, axis=1)
+        return Parameters(self.mean.take(genes, axis=1), self.alpha.take(genes, axis=1), pi)
+
+
+@dataclass(frozen=True)
+class DecoderInfo:
+    source: Literal["stored", "scvi", "builtin", "custom"]
+    family: Literal["poisson", "nb", "zinb"]
+    description: str  # for the summary's first lines: "means layers/mu, theta var/theta"
+    latent: Literal["fixed", "posterior"] = "fixed"
+    draws: int | None = None  # stored draws; None where a model makes as many as are asked for
+    dispersion: Literal["theta", "alpha", "log_theta", "model", "missing", "fitted"] = "model"
+    per_cell_means: bool = True
+
+
+class Decoder(Protocol):
+    """Parameters for a range of cells; `counts` is that range's block, over all genes."""
+
+    @property
+    def info(self) -> DecoderInfo: ...
+
+    def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
+        """At fixed latent states: the posterior mean, or the mean of stored draws.
+
+        Where `info.dispersion` is "missing", alpha is 0 and the analysis fits one.
+        """
+
+
+class PosteriorDecoder(Decoder, Protocol):
+    """A decoder whose `info.latent` is "posterior"."""
+
+    def draws(
+        self, start: int, stop: int, counts: csr_array, number: int, seed: int
+    ) -> Iterator[Parameters]:
+        """The first `number` draws, one at a time: a function of the arguments alone."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Counts with all that is known about them, aligned to the same cells and genes."""
+
+    place: str  # the file, for messages; "AnnData" for an object in memory
+    counts: Counts
+    counts_element: str
+    cells: np.ndarray  # names
+    genes: np.ndarray
+    # A cell annotation by name; raises InputError, listing those there are, if it is missing.
+    annotation: Callable[[str], pd.Series]
+    decoder: Decoder | None = None  # None asks for the built-in model
+    chosen_genes: np.ndarray | None = None  # --genes, as ascending positions
+    held_out: np.ndarray | Values | None = None  # booleans: one per cell, or one per entry
+    offset: np.ndarray | Values | None = None  # --offset E: exposures (not logs), likewise
+    batch: str | None = None  # the annotation that the model took as its batch
+    notes: tuple[str, ...] = ()  # choices made while opening, for the summary's first lines
+    findings: tuple[Finding, ...] = field(default=())
