@@ -1,5 +1,57 @@
 """Does the negative binomial explain the zeros in single-cell counts, and if not, why not?"""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from zicheck.errors import InputError, UsageError, ZicheckError
 from zicheck.version import __version__
 
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from zicheck import pl
+    from zicheck.api import (
+        Result,
+        check,
+        compare,
+        d0,
+        export,
+        gate,
+        inspect,
+        load,
+        residuals,
+        simulate,
+        versus,
+        zeros,
+    )
+
+__all__ = [
+    "InputError",
+    "Result",
+    "UsageError",
+    "ZicheckError",
+    "__version__",
+    "check",
+    "compare",
+    "d0",
+    "export",
+    "gate",
+    "inspect",
+    "load",
+    "pl",
+    "residuals",
+    "simulate",
+    "versus",
+    "zeros",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the API at its first use, so that `zicheck --help` loads no numeric library."""
+    if name == "pl":
+        return import_module("zicheck.pl")
+    if name in __all__:
+        return getattr(import_module("zicheck.api"), name)
+    raise AttributeError(f"module 'zicheck' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

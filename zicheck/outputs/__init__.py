@@ -1,0 +1,1 @@
+"""A result as terminal text, tables, JSON, plots and HTML. Nothing is computed here."""
