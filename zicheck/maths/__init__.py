@@ -1,1 +1,1 @@
-
+"""Arrays in, arrays out. The only importer of numba."""

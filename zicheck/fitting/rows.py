@@ -1,0 +1,117 @@
+"""A batch of genes as weighted rows: one per cell, or a few per bin of the offset."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
+
+
+class Entries(NamedTuple):
+    """Single positive counts, with the places where `Rows` holds them."""
+
+    gene: np.ndarray
+    count: np.ndarray
+    exposure: np.ndarray
+    positive_row: np.ndarray
+    count_row: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Entries":
+        return Entries(*(field[chosen] for field in self))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The layout is that of `maths.likelihood`."""
+
+    data: np.ndarray  # [genes, 4, rows]
+    lengths: np.ndarray  # [genes]
+    histogram: np.ndarray  # [genes, 2, values]
+
+    @classmethod
+    def of_cells(cls, counts: np.ndarray, exposure: np.ndarray) -> "Rows":
+        """Counts [genes, cells]. Entries with an exposure of 0 are left out."""
+        used = exposure > 0
+        counts = counts * used
+        data = np.empty((len(counts), 4, counts.shape[1]))
+        data[:, COUNTS], data[:, POSITIVES] = counts, counts > 0
+        data[:, ZEROS] = (counts == 0) & used
+        data[:, OFFSET] = np.log(np.where(used, exposure, 1), dtype=np.float64)
+        return cls(data, np.full(len(counts), counts.shape[1]), _histogram(counts))
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def take(self, genes: np.ndarray) -> "Rows":
+        return Rows(self.data[genes], self.lengths[genes], self.histogram[genes])
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.data[:, ZEROS] + self.data[:, POSITIVES]
+
+    def total(self, part: int) -> np.ndarray:
+        return self.data[:, part].sum(axis=1)
+
+    def constant(self) -> np.ndarray:
+        """What `maths.likelihood` leaves out of the log-likelihood."""
+        values, numbers = self.histogram[:, 0], self.histogram[:, 1]
+        factorials = (numbers * gammaln(values + 1)).sum(axis=1)
+        return np.vecdot(self.data[:, COUNTS], self.data[:, OFFSET]) - factorials
+
+    def split(self, spread: np.ndarray) -> "Rows":
+        """Each row as two halves whose exposures have this relative standard deviation.
+
+        Without it, binning would bias the likelihood ratio more and more as cells grow.
+        """
+        data = np.repeat(self.data / 2, 2, axis=2)
+        data[:, OFFSET, 0::2] = self.data[:, OFFSET] + np.log1p(spread)
+        data[:, OFFSET, 1::2] = self.data[:, OFFSET] + np.log1p(-spread)
+        return Rows(data, 2 * self.lengths, self.histogram)
+
+    def cell_entries(self, least: int) -> Entries:
+        """For rows that are cells: all counts of at least `least`."""
+        gene, cell = np.nonzero(self.data[:, COUNTS] >= least)
+        count = self.data[gene, COUNTS, cell]
+        exposure = np.exp(self.data[gene, OFFSET, cell])
+        return Entries(gene, count, exposure, cell, cell)
+
+    def remove(self, entries: Entries) -> None:
+        """Takes entries out of the sums, and out of their rows' average exposures."""
+        gene, data = entries.gene, self.data
+        for part, row, weight in (
+            (POSITIVES, entries.positive_row, np.ones(len(gene))),
+            (COUNTS, entries.count_row, entries.count),
+        ):
+            places, place = np.unique([gene, row], axis=1, return_inverse=True)
+            before, offset = data[places[0], part, places[1]], data[places[0], OFFSET, places[1]]
+            after = before - np.bincount(place, weight)
+            rest = before * np.exp(offset) - np.bincount(place, weight * entries.exposure)
+            average = np.maximum(rest / np.maximum(after, 1), np.exp(offset) / 2)
+            data[places[0], part, places[1]] = after
+            data[places[0], OFFSET, places[1]] = np.where(after > 0, np.log(average), offset)
+        values = self.histogram[gene, 0]
+        column = np.abs(values - entries.count[:, None]).argmin(axis=1)
+        np.subtract.at(self.histogram[:, 1], (gene, column), 1)
+
+
+def compact(arrays: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Moves the used columns of arrays [genes, k, columns] to the front; gives their new places."""
+    places = np.cumsum(used, axis=1) - 1
+    gene, column = np.nonzero(used)
+    packed = np.zeros((*arrays.shape[:2], max(places[:, -1].max(initial=0) + 1, 1)))
+    packed[gene, :, places[gene, column]] = arrays[gene, :, column]
+    return packed, places
+
+
+def _histogram(counts: np.ndarray) -> np.ndarray:
+    ordered = np.sort(counts, axis=1)
+    new = np.diff(ordered, axis=1, prepend=ordered.dtype.type(0)) > 0
+    gene, start = np.nonzero(new)
+    last = np.diff(gene, append=-1) != 0
+    column = np.arange(len(gene)) - np.searchsorted(gene, gene)
+    histogram = np.zeros((len(counts), 2, column.max(initial=0) + 1))
+    histogram[gene, 0, column] = ordered[gene, start]
+    histogram[gene, 1, column] = np.where(last, counts.shape[1], np.roll(start, -1)) - start
+    return histogram

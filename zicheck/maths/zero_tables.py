@@ -1,0 +1,154 @@
+"""Tables of P(0) that stand in for the entries of a gene or a group.
+
+An entry falls in a bin of s = min(P(0), 1 - P(0)), on the side of the half where P(0) lies.
+A bin holds its entries' number, their sums of s and s², and their sum of Pearson residuals. So
+a table gives the exact mean and variance of the number of zeros, and nearly its exact law.
+"""
+
+import numpy as np
+
+from zicheck.maths.compiler import kernel
+from zicheck.maths.simd import TILE, add_record, pointer, reinterpret, scratch
+
+SIDE = 48  # bins on each side of P(0) = 1/2, equal steps in the fourth root of s
+BINS = 2 * SIDE
+NUMBER, FIRST, SECOND, RESIDUAL = range(4)
+CERTAIN_ZERO = SIDE  # the bin of P(0) = 1; bin 0 holds P(0) = 0
+
+MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+_STEPS = np.float32((SIDE - 1.001) * 2**0.25)
+_LEAST_ROOT = np.float32(1e-30)
+_GENES_AT_ONCE = 128  # their tables stay in the second cache
+
+
+def zero_moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of the number of zeros, for tables [..., BINS, 4]."""
+    first = table[..., FIRST]
+    mean = first[..., :SIDE].sum(-1) + (table[..., SIDE:, NUMBER] - first[..., SIDE:]).sum(-1)
+    return mean, (first - table[..., SECOND]).sum(-1)
+
+
+@kernel(writes="labels cell_totals gene_totals")
+def bin_means(
+    mean: np.ndarray, labels: np.ndarray, cell_totals: np.ndarray, gene_totals: np.ndarray
+) -> None:
+    """Labels each entry [cells, genes] with its bin of MEAN_EDGES, and sums the means."""
+    cells, genes = mean.shape
+    totals = pointer(gene_totals, 0)
+    for cell in range(cells):
+        mu, label = pointer(mean, cell * genes), pointer(labels, cell * genes)
+        total = 0.0
+        for gene in range(genes):
+            total += mu[gene]
+            totals[gene] += mu[gene]
+        cell_totals[cell] = total
+        for gene in range(genes):
+            position = np.int32(0)
+            for edge in range(len(MEAN_EDGES)):
+                position += np.float32(mu[gene]) >= np.float32(MEAN_EDGES[edge])
+            label[gene] = position
+
+
+@kernel(writes="gene_tables group_tables cell_sums gene_groups")
+def tally_zeros(
+    counts: np.ndarray,  # [cells, genes]
+    folded: np.ndarray,  # [cells, genes]
+    cell_groups: np.ndarray,  # [cells, groupings]: rows of group_tables
+    entry_labels: np.ndarray,  # [labellings, cells, genes]
+    entry_groups: np.ndarray,  # [labellings]: the row of group_tables for label 0
+    gene_tables: np.ndarray,  # [genes, BINS, 4]
+    group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
+    cell_sums: np.ndarray,  # [cells, 2]: expected zeros, variance
+    gene_groups: np.ndarray,  # [cell groups or 0, 3, genes]: zeros, expected zeros, variance
+) -> None:
+    cells, genes = counts.shape
+    records, moments = scratch(4, np.float64), scratch(3, np.float64)
+    signed, residuals = scratch(1, np.float32), scratch(1, np.float32)
+    uncertain = scratch(1, np.int32)
+    gene_slots, group_slots = scratch(1, np.int32), scratch(1, np.int32)
+    for first in range(0, genes, _GENES_AT_ONCE):
+        width = min(_GENES_AT_ONCE, genes - first)
+        tables = pointer(gene_tables, first * BINS * 4)
+        for cell in range(cells):
+            y, value = pointer(counts, cell * genes + first), pointer(folded, cell * genes + first)
+            for k in range(width):
+                signed[k] = np.float32(value[k])
+                uncertain[k] = value[k] != 0
+            for k in range(width):  # float32 has twice the lanes, and enough digits for these
+                small, zero = abs(signed[k]), y[k] == 0
+                high = reinterpret(signed[k], np.int32) < 0
+                root, rest = np.sqrt(small), np.sqrt(np.float32(1) - small)
+                likely = high == zero
+                size = (root if likely else rest) / (rest if likely else max(root, _LEAST_ROOT))
+                residuals[k] = (size if zero else -size) if uncertain[k] else np.float32(0)
+                slot = np.int32(np.int32(np.sqrt(root) * _STEPS) + uncertain[k] + SIDE * high)
+                gene_slots[k] = slot + BINS * k
+                group_slots[k] = slot + BINS * zero
+            expected = variance = 0.0
+            for k in range(width):
+                s = abs(value[k])
+                p = 1.0 - s if reinterpret(value[k], np.int64) < 0 else s
+                records[4 * k + NUMBER] = 1.0
+                records[4 * k + FIRST] = s
+                records[4 * k + SECOND] = s * s
+                records[4 * k + RESIDUAL] = residuals[k]
+                moments[k], moments[TILE + k], moments[2 * TILE + k] = y[k] == 0, p, s - s * s
+                expected += p
+                variance += s - s * s
+            cell_sums[cell, 0] += expected
+            cell_sums[cell, 1] += variance
+            for k in range(width):
+                add_record(4, tables, gene_slots[k], records, k)
+            for labelling in range(len(entry_groups)):
+                label = pointer(entry_labels, (labelling * cells + cell) * genes + first)
+                table = pointer(group_tables, entry_groups[labelling] * 2 * BINS * 4)
+                for k in range(width):
+                    add_record(4, table, label[k] * 2 * BINS + group_slots[k], records, k)
+            for grouping in range(cell_groups.shape[1]):
+                group = cell_groups[cell, grouping]
+                table = pointer(group_tables, group * 2 * BINS * 4)
+                for k in range(width):
+                    add_record(4, table, group_slots[k], records, k)
+                for moment in range(3 if group < len(gene_groups) else 0):
+                    sums = pointer(gene_groups, (group * 3 + moment) * genes + first)
+                    for k in range(width):
+                        sums[k] += moments[moment * TILE + k]
+
+
+@kernel(writes="probability_sums cell_zeros gene_zeros label_zeros")
+def tally_replicate(
+    folded: np.ndarray,  # [cells, genes]
+    uniform: np.ndarray,  # [cells, genes]
+    entry_labels: np.ndarray,  # [labellings, cells, genes]
+    entry_groups: np.ndarray,  # [labellings]
+    probability_sums: np.ndarray,  # [2, cells, genes]: of P(0), and of 1 - P(0)
+    cell_zeros: np.ndarray,  # [cells]
+    gene_zeros: np.ndarray,  # [genes]
+    label_zeros: np.ndarray,  # [groups]
+) -> None:
+    """Draws the zeros of one replicate, and adds its probabilities to those of other draws."""
+    cells, genes = folded.shape
+    drawn = scratch(1, np.int32)
+    for cell in range(cells):
+        total = 0
+        for first in range(0, genes, TILE):
+            width, start = min(TILE, genes - first), cell * genes + first
+            value, chance = pointer(folded, start), pointer(uniform, start)
+            zero_sum = pointer(probability_sums, start)
+            positive_sum = pointer(probability_sums, cells * genes + start)
+            zeros = pointer(gene_zeros, first)
+            for k in range(width):
+                s = abs(value[k])
+                high = reinterpret(value[k], np.int64) < 0
+                zero_sum[k] += 1.0 - s if high else s
+                positive_sum[k] += s if high else 1.0 - s
+                drawn[k] = (chance[k] < s) != high
+                zeros[k] += drawn[k]
+                total += drawn[k]
+            for labelling in range(len(entry_groups)):
+                label = pointer(entry_labels, labelling * cells * genes + start)
+                sums = pointer(label_zeros, entry_groups[labelling])
+                for k in range(width):
+                    sums[label[k]] += drawn[k]
+        cell_zeros[cell] = total
