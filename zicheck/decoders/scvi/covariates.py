@@ -73,7 +73,7 @@ def _numbers(model: Checkpoint, key: str, values: Any, signed: bool = True) -> n
     try:
         numbers = np.asarray(values, dtype=np.float32)
     except (TypeError, ValueError):
-        numbers = np.float32([np.nan])
+        numbers = np.array(np.nan, dtype=np.float32)
     if not np.isfinite(numbers).all() or (not signed and (numbers < 0).any()):
         faults = "text or missing values" if signed else "text, missing or negative values"
         problem = f"the model needs numbers in {key}, which holds {faults}"

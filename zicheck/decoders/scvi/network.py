@@ -71,7 +71,8 @@ _building = threading.Lock()
 def network_of(model: Checkpoint) -> Network:
     """Built once in each process, however many copies of the checkpoint arrive."""
     with _building:
-        _networks[model.token] = _networks.pop(model.token, None) or Network(model)
+        if model.token not in _networks:
+            _networks[model.token] = Network(model)
         if len(_networks) > _KEPT_NETWORKS:
             del _networks[next(iter(_networks))]
         return _networks[model.token]

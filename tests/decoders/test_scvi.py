@@ -1,0 +1,248 @@
+"""Parameters, draws and held-out cells of scvi-tools models."""
+
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.sparse import csr_array
+
+from tests.decoders.scvi_models import (
+    CELLS,
+    GENES,
+    SUPPORTED,
+    annotation_of,
+    own_parameters,
+    train,
+    trained,
+)
+from zicheck.decoders.scvi import open_model
+from zicheck.errors import InputError
+
+pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore")]
+
+
+def bind(model, adata, latent="fixed"):
+    return open_model(model, False).bind(adata.obs_names.to_numpy(), annotation_of(adata), latent)
+
+
+def counts_of(adata):
+    return csr_array(adata.X).astype(np.int32)
+
+
+def decode(model, adata):
+    return bind(model, adata).decoder.parameters(0, adata.n_obs, counts_of(adata))
+
+
+def assert_equal(found, expected):
+    for ours, theirs in zip((found.mean, found.alpha, found.pi), expected, strict=True):
+        assert (ours is None) == (theirs is None)
+        if ours is not None:
+            np.testing.assert_allclose(np.broadcast_to(ours, theirs.shape), theirs, rtol=2e-5)
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_parameters_are_those_of_scvi_tools(name, tmp_path, capfd):
+    model, adata = trained(name)
+    model.save(tmp_path, overwrite=True)
+    expected = own_parameters(model)
+    capfd.readouterr()
+    for source in (model, tmp_path):
+        assert_equal(decode(source, adata), expected)
+        assert list(open_model(source, False).genes) == list(adata.var_names)
+    assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_parameters_away_from_the_posterior_mean(name):
+    model, adata = trained(name)
+    noise = np.random.default_rng(1).normal(size=(CELLS, 4))
+    posterior = bind(model, adata).decoder._encode(0, CELLS, counts_of(adata))
+    assert_equal(posterior.decode(noise), own_parameters(model, noise))
+
+
+def test_the_model_names_its_counts_batch_and_family():
+    found = {name: open_model(trained(name)[0], False) for name in ("zinb", "nb", "totalvi-mudata")}
+    assert [model.counts_element for model in found.values()] == [
+        *("X", "layers/counts", "mod/rna/layers/counts")
+    ]
+    assert [model.batch for model in found.values()] == [None, "batch", "batch"]
+    for family in ("zinb", "nb", "poisson"):
+        assert bind(*trained(family)).decoder.info.family == family
+    assert decode(*trained("nb")).alpha.shape == (1, GENES)
+
+
+@pytest.mark.parametrize("name", ["zinb", "latent-library", "poisson"])
+def test_draws_agree_with_posterior_predictive_sample(name):
+    import torch
+
+    model, adata = trained(name)
+    replicates, rng = 400, np.random.default_rng(0)
+    torch.manual_seed(0)
+    theirs = model.posterior_predictive_sample(n_samples=replicates).todense().transpose(2, 0, 1)
+
+    def sample(given):
+        alpha = np.maximum(given.alpha.astype(float), 1e-9)
+        counts = rng.poisson(given.mean * alpha * rng.gamma(1 / alpha, size=given.mean.shape))
+        return counts if given.pi is None else counts * (rng.random(counts.shape) >= given.pi)
+
+    decoder = bind(model, adata, "posterior").decoder
+    ours = np.array([sample(p) for p in decoder.draws(0, CELLS, counts_of(adata), replicates, 0)])
+    fixed = decode(model, adata)
+    unmoved = np.array([sample(fixed) for _ in range(replicates)])
+
+    def agreement(counts):
+        """The Bonferroni p-value over the zeros of each gene and of the whole matrix."""
+        tests = [
+            stats.ks_2samp((counts == 0).sum(axis), (theirs == 0).sum(axis), method="asymp").pvalue
+            for axis in (1, (1, 2))
+        ]
+        return np.hstack(tests).min() * (GENES + 1)
+
+    assert agreement(ours) > 0.01
+    assert agreement(unmoved) < 0.01  # so the test can tell a latent state that never moves
+
+
+def test_draws_depend_on_the_seed_but_not_on_threads_or_blocks():
+    model, adata = trained("latent-library")
+    decoder, counts = bind(model, adata, "posterior").decoder, counts_of(adata)
+
+    def means(start, stop, seed=7, number=3):
+        draws = decoder.draws(start, stop, counts[start:stop], number, seed)
+        return np.array([draw.mean for draw in draws])
+
+    edges = [0, 1, 50, 51, 120, CELLS]
+    in_turn = np.hstack(list(map(means, edges, edges[1:])))
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(np.hstack(list(pool.map(means, edges, edges[1:]))), in_turn)
+    np.testing.assert_allclose(means(0, CELLS, number=5)[:3], in_turn, rtol=1e-4)
+    assert not np.allclose(in_turn[0], in_turn[1], rtol=0.01)
+    assert not np.allclose(means(0, CELLS, seed=8), in_turn, rtol=0.01)
+
+
+@pytest.mark.parametrize("name", ["covariates", "totalvi"])
+def test_a_live_model_and_the_global_state_are_left_as_found(name):
+    import torch
+
+    model, adata = trained(name)
+    model.module.train()
+    torch.set_num_threads(2)
+
+    def state():
+        with ThreadPoolExecutor(1) as fresh:
+            threads = torch.get_num_threads(), fresh.submit(torch.get_num_threads).result()
+        return (
+            [layer.training for layer in model.module.modules()],
+            [value.numpy().tobytes() for value in model.module.state_dict().values()],
+            [parameter.requires_grad for parameter in model.module.parameters()],
+            torch.get_rng_state().numpy().tobytes(),
+            pickle.dumps(np.random.get_state()),  # noqa: NPY002
+            threads,
+            torch.is_grad_enabled(),
+            list(adata.obs),
+        )
+
+    before = state()
+    decoder = bind(model, adata, "posterior").decoder
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda i: list(decoder.draws(0, CELLS, counts_of(adata), 5, i)), range(6)))
+    found = decoder.parameters(0, CELLS, counts_of(adata))
+    assert state() == before
+    assert_equal(found, own_parameters(model))
+
+
+def test_a_pickled_decoder_works_in_another_process():
+    model, adata = trained("covariates")
+    job = pickle.dumps((bind(model, adata).decoder, counts_of(adata)))
+    script = (
+        "import pickle, sys; decoder, counts = pickle.load(sys.stdin.buffer); "
+        f"pickle.dump(decoder.parameters(0, {CELLS}, counts), sys.stdout.buffer)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], input=job, capture_output=True)
+    assert done.stderr == b""
+    assert_equal(pickle.loads(done.stdout), own_parameters(model))
+
+
+@pytest.mark.parametrize("name", ["zinb", "totalvi-mudata"])
+def test_an_empty_cell_has_mean_zero(name):
+    model, adata = trained(name)
+    empty = csr_array((1, GENES), dtype=np.int32)
+    assert not bind(model, adata).decoder.parameters(0, 1, empty).mean.any()
+
+
+def test_categories_and_proteins_are_matched_by_name():
+    model, adata = trained("totalvi-zinb")
+    changed = adata.copy()
+    changed.obs["batch"] = adata.obs["batch"].cat.reorder_categories(["second", "first"])
+    changed.obs["site"] = adata.obs["site"].astype(str)
+    changed.obsm["proteins"] = adata.obsm["proteins"].iloc[:, ::-1]
+    assert_equal(decode(model, changed), own_parameters(model))
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "value", "message"),
+    [
+        ("covariates", "batch", "third", "batch holds 'third', but the model knows 'first'"),
+        ("covariates", "site", np.nan, "site holds 'nan'"),
+        ("covariates", "age", np.nan, "needs numbers in age"),
+        ("covariates", "age", "old", "needs numbers in age"),
+        ("size-factor", "size", -1.0, "needs numbers in size"),
+        ("covariates", "age", None, "the model needs age"),
+    ],
+)
+def test_unusable_covariates_are_named(name, column, value, message):
+    model, adata = trained(name)
+    changed = adata.copy()
+    changed.obs[column] = value
+    if value is None:
+        del changed.obs[column]
+    with pytest.raises(InputError, match=message):
+        bind(model, changed)
+
+
+def untrained_cells(model):
+    return set(model.adata.obs_names) - set(model.adata.obs_names[model.train_indices])
+
+
+@pytest.mark.parametrize("name", ["nb", "scanvi", "totalvi-mudata"])
+def test_held_out_cells_follow_their_names(name, tmp_path):
+    model, adata = trained(name)
+    model.save(tmp_path, overwrite=True, save_anndata=True)
+    some = adata[np.random.default_rng(0).permutation(CELLS)[:100]]
+    for source in (model, tmp_path):
+        found = set(some.obs_names[bind(source, some).held_out])
+        assert found and found == untrained_cells(model) & set(some.obs_names)
+    renamed = adata.copy()
+    renamed.obs_names += "-1"
+    assert bind(tmp_path, renamed).held_out is None
+
+
+def test_positions_serve_only_where_nothing_speaks_against_them(tmp_path):
+    model, adata = trained("nb")
+    model.save(tmp_path, overwrite=True)
+    same = bind(tmp_path, adata)
+    assert set(adata.obs_names[same.held_out]) == untrained_cells(model)
+    assert "by position" in same.notes[0]
+    fewer = bind(tmp_path, adata[:100])
+    assert fewer.held_out is None
+    assert "positions among 160 cells" in fewer.notes[0]
+    marked = adata.copy()
+    marked.obs["held_out"] = same.held_out
+    assert bind(tmp_path, marked).held_out is not None
+    assert bind(tmp_path, marked[::-1]).held_out is None
+
+
+def test_scanvi_from_scvi_has_no_trusted_validation_cells(tmp_path):
+    import scvi
+
+    first, adata = trained("nb")
+    model = train(scvi.model.SCANVI.from_scvi_model(first, "unknown", "cell_type", adata.copy()))
+    model.save(tmp_path, overwrite=True)
+    for source in (model, tmp_path):
+        bound = bind(source, adata)
+        assert bound.held_out is None
+        assert "started from an SCVI model" in bound.notes[0]
+        assert_equal(decode(source, adata), own_parameters(model))
