@@ -116,6 +116,6 @@ def batch_sections(samples: pd.DataFrame) -> list[Section]:
         else [row["sample"], "failed"]
         for row in samples.to_dict("records")
     ]
-    header = ["<sample", "<verdict", "genes assessed", "with an excess", "excess", "<findings"]
-    note = "The last number is observed minus expected zeros, in percentage points of all counts."
+    header = ["<sample", "<verdict", "genes assessed", "with an excess", "gap", "<findings"]
+    note = "The gap is observed minus expected zeros, in percentage points of all counts."
     return [Section(wording.counted(len(rows), "sample"), (), header, rows, [note])]

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
 from zicheck.columns import FAMILIES
@@ -23,6 +24,7 @@ _VERDICT_MARKS = {
 MAX_GROUPS = 60
 LABEL_LENGTH = 32
 _MAX_VECTOR_POINTS = 2_000
+_GAP = "Observed − expected zeros (% points)"
 _GROUPINGS = {"mean": "predicted mean", "library": "library size"}
 
 
@@ -81,7 +83,7 @@ def replicates(ax: Axes, summary: Summary) -> None:
     ax.margins(x=0.12)
     ax.use_sticky_edges = False
     ax.set(ylim=(0, 1.2 * top), ylabel="Replicates")
-    ax.set_xlabel("Zeros minus expected (percentage points)")
+    ax.set_xlabel(_GAP)
     _few_ticks(ax)
     _few_ticks(ax, "y", integer=True)
 
@@ -106,7 +108,7 @@ def residuals(ax: Axes, groups: pd.DataFrame) -> None:
         _spans(ax, low, high, rows, color=PALE, linewidth=9, solid_capstyle="butt")
     ax.axvline(0, color=INK, linewidth=0.7)
     ax.plot(groups["excess_points"].to_numpy(), rows, "o", color=BLUE, markersize=5)
-    ax.set_xlabel("Excess zeros (percentage points)")
+    ax.set_xlabel(_GAP)
     _name_rows(ax, groups["group"])
     _few_ticks(ax)
 
@@ -142,8 +144,9 @@ def rootogram(ax: Axes, table: pd.DataFrame) -> None:
     corners = [(x - 0.42, bottom), (x - 0.42, top), (x + 0.42, top), (x + 0.42, bottom)]
     bars = np.stack([np.stack(corner, axis=-1) for corner in corners], axis=2)
     for part, colour in ((bars[:, :1], VERMILION), (bars[:, 1:], PALE)):
-        outlines = list(part.reshape(-1, 4, 2))
-        ax.add_collection(PolyCollection(outlines, facecolors=colour, linewidths=0))
+        outline = Path.make_compound_path_from_polys(part.reshape(-1, 4, 2))
+        ax.add_artist(PathPatch(outline, facecolor=colour, linewidth=0))
+    ax.update_datalim(bars.reshape(-1, 2))
     gaps = np.full((len(families), 1), np.nan)
     ax.plot(np.hstack([x, gaps]).ravel(), np.hstack([top, gaps]).ravel(), color=BLUE, linewidth=1.2)
     ax.axhline(0, color=INK, linewidth=0.7)

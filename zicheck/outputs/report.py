@@ -37,7 +37,7 @@ _GENE_COLUMNS = (
     ("cause", "Simpler cause", None),
     ("observed_zeros", "Observed zeros", 0),
     ("expected_zeros", "Expected zeros", 1),
-    ("excess_points", "Excess (points)", 2),
+    ("excess_points", "Gap (points)", 2),
     ("d0", "D0", 2),
     ("pi", "pi", 3),
     ("pi_low", "pi low", 3),

@@ -61,7 +61,7 @@ def summary_sections(result: Result) -> list[Section]:
     return [*sections, Section("What to do next", [wording.next_step(summary)])]
 
 
-ZERO_HEADER = ("excess", "observed", "expected", "D0")
+ZERO_HEADER = ("gap (points)", "observed", "expected", "D0")
 
 
 def zero_fields(zeros: Summary) -> list[str]:

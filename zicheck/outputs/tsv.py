@@ -26,7 +26,7 @@ def _values(column: pd.Series) -> tuple[str, list]:
     """A %-format and the values to fill it with."""
     missing = column.isna().to_numpy()
     code = "%.10g" if column.dtype.kind == "f" else "%s"
-    values = column.to_numpy(na_value=0).tolist() if column.dtype.kind == "i" else column.tolist()
+    values = column.tolist()
     if missing.any():
         values = ["" if gap else code % v for v, gap in zip(values, missing.tolist(), strict=True)]
         code = "%s"

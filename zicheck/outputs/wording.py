@@ -36,8 +36,8 @@ _TRAINED_ON = {
     "unknown": "Whether the model was trained on these cells is not known (see --held-out).",
 }
 DIAGNOSTIC = (
-    "Excess is observed minus expected zeros, in percentage points; D0 is the same in standard "
-    "deviations. D0 and tails are diagnostics of this decoder, not tests of zero inflation."
+    "The gap is observed minus expected zeros, and D0 is the gap in standard deviations. D0 and "
+    "tails are diagnostics of this decoder, not tests of zero inflation."
 )
 
 
