@@ -1,0 +1,158 @@
+"""Counts and a decoder's parameters as a plain .h5ad, written block by block."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata.io import write_elem
+from scipy.sparse import csr_array
+
+from zicheck.blocks import Dataset, Parameters
+from zicheck.errors import InputError, UsageError
+from zicheck.options import Options
+from zicheck.outputs.files import input_paths
+
+_BLOCK_ENTRIES = 500_000
+_CHUNK = 2**16  # values of the sparse counts
+
+
+def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) -> None:
+    """`dataset` has a complete decoder, as `analysis.prepared` gives it."""
+    assert dataset.decoder is not None
+    if dataset.decoder.info.latent == "posterior":
+        advice = "Export with --latent fixed, or check the model itself with --latent posterior."
+        raise UsageError("--latent posterior", "an export holds one latent state per cell", advice)
+    _require_free(dest, dataset, options, force)
+    obs = _annotations(dataset, options)
+    genes = dataset.chosen_genes
+    var = pd.DataFrame(index=_names(dataset.genes if genes is None else dataset.genes[genes]))
+    shape = len(obs), len(var)
+
+    with _new_file(dest) as file:
+        file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        write_elem(file, "layers", {})
+        write_elem(file, "uns", {"zicheck_batch": dataset.batch} if dataset.batch else {})
+        counts_out = _SparseRows(file.create_group("X"), shape)
+        for start, stop, counts, elements in _blocks(dataset):
+            counts_out.append(counts)
+            for name, values in elements.items():
+                # One row for a first block of several cells is a value for each gene.
+                if start == 0 and len(values) < stop:
+                    var[name] = values[0]
+                elif name not in var:
+                    layer = file["layers"].require_dataset(name, shape, values.dtype)
+                    layer.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+                    layer[start:stop] = values
+            if options.progress:
+                options.progress("Exporting", stop, len(obs))
+        write_elem(file, "obs", obs)
+        write_elem(file, "var", var)
+
+
+def _require_free(dest: Path, dataset: Dataset, options: Options, force: bool) -> None:
+    if not dest.exists():
+        return
+    inputs = input_paths([dataset.place], vars(options))
+    if isinstance(options.model, str | os.PathLike):
+        model = Path(options.model).expanduser()
+        inputs += [model, *model.glob("*model.pt"), *model.glob("*adata.h5ad")]
+    if any(os.path.exists(path) and dest.samefile(path) for path in inputs):  # noqa: PTH110
+        raise InputError(str(dest), "is an input of this run", "Export to another file.")
+    if not dest.is_file():
+        raise InputError(str(dest), "is not a file", "Name the file to write, such as fit.h5ad.")
+    if not force:
+        raise InputError(str(dest), "exists already", "Name another file, or add --force.")
+
+
+@contextmanager
+def _new_file(dest: Path) -> Iterator[h5py.File]:
+    """Takes the name `dest` only once it is complete."""
+    partial = dest.with_name(f".zicheck-{uuid4().hex}.partial")
+    try:
+        dest.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with h5py.File(partial, "x") as file:
+                yield file
+            partial.replace(dest)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        advice = "Export to a folder that can be written to and has room."
+        raise InputError(str(dest), f"cannot be written ({cause})", advice) from error
+
+
+def _names(names: np.ndarray) -> pd.Index:
+    return pd.Index(names, dtype=object)
+
+
+def _annotations(dataset: Dataset, options: Options) -> pd.DataFrame:
+    by = [name for name in options.by if name not in ("mean", "library")]
+    wanted = [dataset.batch, options.within, *by, *options.covariates]
+    obs = pd.DataFrame(index=_names(dataset.cells))
+    for name in dict.fromkeys(filter(None, wanted)):
+        obs[name] = _storable(dataset.annotation(name))
+    if isinstance(dataset.held_out, np.ndarray):
+        obs["held_out"] = dataset.held_out
+    return obs
+
+
+def _storable(column: pd.Series) -> Any:
+    """Text as categories, which can hold missing values in every version of anndata."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.array
+    groups = pd.Categorical(column)
+    if pd.api.types.is_numeric_dtype(groups.categories):
+        return groups
+    names = _names(groups.categories.astype(str).to_numpy())
+    return pd.Categorical.from_codes(groups.codes, names, groups.ordered)
+
+
+def _blocks(dataset: Dataset) -> Iterator[tuple[int, int, csr_array, dict[str, np.ndarray]]]:
+    """Each block's counts, and its other elements under their conventional names."""
+    assert dataset.decoder is not None
+    (cells, width), genes = dataset.counts.shape, dataset.chosen_genes
+    step = max(2, _BLOCK_ENTRIES // width)
+    for start in range(0, cells, step):
+        stop = min(start + step, cells)
+        counts = dataset.counts.read(start, stop)
+        elements = _elements(dataset.decoder.parameters(start, stop, counts))
+        if not dataset.decoder.info.per_cell_means:
+            elements["mu"] = elements["mu"][:1]
+        if dataset.held_out is not None and not isinstance(dataset.held_out, np.ndarray):
+            elements["held_out"] = dataset.held_out.read(start, stop)
+        if genes is not None:
+            counts = counts[:, genes]
+            elements = {name: values[:, genes] for name, values in elements.items()}
+        yield start, stop, counts, elements
+
+
+def _elements(given: Parameters) -> dict[str, np.ndarray]:
+    with np.errstate(divide="ignore", over="ignore"):
+        elements = {"mu": given.mean, "theta": 1 / given.alpha}  # infinite for Poisson
+    return elements if given.pi is None else elements | {"pi": given.pi}
+
+
+class _SparseRows:
+    """A CSR element that grows by blocks of rows."""
+
+    def __init__(self, group: h5py.Group, shape: tuple[int, int]) -> None:
+        self.group = group
+        group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0"})
+        group.attrs["shape"] = shape
+        for name, dtype in {"data": np.int32, "indices": np.int32, "indptr": np.int64}.items():
+            size = int(name == "indptr")
+            group.create_dataset(name, (size,), dtype, maxshape=(None,), chunks=(_CHUNK,))
+
+    def append(self, rows: csr_array) -> None:
+        ends = rows.indptr[1:].astype(np.int64) + len(self.group["data"])
+        for name, values in {"data": rows.data, "indices": rows.indices, "indptr": ends}.items():
+            stored = self.group[name]
+            stored.resize((len(stored) + len(values),))
+            stored[len(stored) - len(values) :] = values
