@@ -1,0 +1,266 @@
+"""Decoders whose parameters are given: stored in a file, or returned by the user's own object."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck.blocks import DecoderInfo, Parameters
+from zicheck.errors import InputError
+from zicheck.readers.matrices import Matrix, dense
+from zicheck.readers.objects import as_array
+from zicheck.readers.resources import Once
+from zicheck.readers.source import describe_shape
+
+DISPERSIONS = ("theta", "alpha", "log_theta")
+INFLATIONS = ("pi", "pi_logit")
+ROLES = ("mean", *DISPERSIONS, *INFLATIONS)
+
+# For each role: what its values must be, and the likely cure for those that are out of range.
+_RULES = {
+    "mean": ("means must be finite and not negative", "If these are log means, exponentiate them."),
+    "theta": ("theta must be positive", "If this is log theta, give it as --log-theta."),
+    "alpha": (
+        "alpha must be finite and not negative",
+        "If this is log theta, give it as --log-theta; if it is theta, as --theta.",
+    ),
+    "log_theta": ("theta must be positive", "Check how the element was written."),
+    "pi": ("pi must lie between 0 and 1", "If these are logits, give them as --pi-logit."),
+    "pi_logit": ("logits must be numbers", "Check how the element was written."),
+    "offset": (
+        "exposures must be finite and not negative",
+        "Give --offset the exposures themselves, not their logs.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Names for messages. Workers get no cell names, which would outweigh all else they get."""
+
+    cells: np.ndarray | None
+    genes: np.ndarray
+    contents: str = ""  # what the file holds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Labels, (None, self.genes, self.contents)
+
+    def at(self, cell: int | None, gene: int | None) -> str:
+        parts = [] if gene is None else [f"gene {self.genes[gene]}"]
+        if cell is not None:
+            parts.insert(
+                0, f"cell {f'number {cell + 1}' if self.cells is None else self.cells[cell]}"
+            )
+        return " at " + ", ".join(parts) if parts else ""
+
+
+def converted(
+    role: str, values: np.ndarray, place: str, labels: Labels, start: int | None
+) -> np.ndarray:
+    """Checked means, exposures, alpha or pi. `start` is the first cell, if rows are cells."""
+    values = np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CW")
+    with np.errstate(all="ignore"):
+        result = values
+        if role == "theta":
+            result = 1 / values
+        elif role == "log_theta":
+            result = np.exp(-values)
+        elif role == "pi_logit":
+            result = 1 / (1 + np.exp(-values))
+    # Floats that are not negative sort as their bits do, and all others come after them.
+    bits = f"u{result.itemsize}"
+    highest = result.dtype.type(1 if role in INFLATIONS else np.finfo(result.dtype).max)
+    if result.view(bits).max(initial=0) <= highest.view(bits):
+        return result
+    bad = ~((result >= 0) & (result <= highest)) | (role == "theta") & (values < 0)
+    if not bad.any():
+        return np.abs(result)  # negative zeros
+    row, column = divmod(int(bad.argmax()), values.shape[1])
+    value = values[row, column]
+    gene = column if values.shape[1] == len(labels.genes) else None
+    where = labels.at(None if start is None else start + row, gene)
+    rule, cure = _RULES[role]
+    if np.isnan(value):
+        cure = "Leave out the genes or cells that the model could not fit, or fit it again."
+    problem = f"holds {'NaN' if np.isnan(value) else f'{value:.6g}'}{where}, but {rule}"
+    raise InputError(place, problem, f"{cure} {labels.contents}".strip())
+
+
+@dataclass(frozen=True)
+class Shared:
+    """One row, already converted, that serves all cells."""
+
+    row: np.ndarray
+    draws = None
+
+    def read(self, start: int, stop: int, draw: int = 0) -> np.ndarray:
+        return self.row
+
+
+@dataclass(frozen=True)
+class PerEntry:
+    """A cells × genes matrix, or several draws of one, end to end."""
+
+    role: str
+    place: str
+    matrix: Matrix
+    labels: Labels
+    draws: int | None = None
+
+    def read(self, start: int, stop: int, draw: int = 0) -> np.ndarray:
+        skipped = draw * (self.matrix.shape[0] // self.draws) if self.draws else 0
+        values = dense(self.matrix.read(skipped + start, skipped + stop))
+        return converted(self.role, values, self.place, self.labels, start)
+
+
+Parameter = Shared | PerEntry
+
+
+def _finished(
+    mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None, counts: csr_array, scale: bool
+) -> Parameters:
+    if len(mean) != counts.shape[0]:
+        mean = np.repeat(mean, counts.shape[0], axis=0)
+    if scale:
+        totals = mean.sum(axis=1, dtype=np.float64)
+        factors = counts.sum(axis=1, dtype=np.int64) / np.where(totals > 0, totals, 1)
+        mean = mean * factors.astype(mean.dtype)[:, None]
+    return Parameters(mean, alpha, pi)
+
+
+def _family(overdispersed: bool, inflated: bool) -> Literal["poisson", "nb", "zinb"]:
+    return "zinb" if inflated else "nb" if overdispersed else "poisson"
+
+
+def _any_positive(parameter: Parameter) -> bool:
+    """Usually answered by the first cell."""
+    if isinstance(parameter, Shared):
+        return bool(parameter.row.any())
+    rows, genes = parameter.matrix.shape
+    cells, step = rows // (parameter.draws or 1), 1 + 500_000 // genes
+    return any(
+        parameter.read(start, min(start + step, cells), draw).any()
+        for draw in range(parameter.draws or 1)
+        for start in range(0, cells, step)
+    )
+
+
+class StoredDecoder:
+    """`parameters` are keyed by role: the mean, and at most one dispersion and one pi."""
+
+    def __init__(
+        self, parameters: Mapping[str, Parameter], genes: int, scale: bool, description: str
+    ) -> None:
+        dispersion: Any = next((role for role in DISPERSIONS if role in parameters), "missing")
+        pi = next((parameters[role] for role in INFLATIONS if role in parameters), None)
+        self._mean = parameters["mean"]
+        self._alpha = parameters.get(dispersion) or Shared(np.zeros((1, genes)))
+        self._pi = None if isinstance(pi, Shared) and not pi.row.any() else pi
+        self._scale = scale
+        draws = max(parameter.draws or 0 for parameter in parameters.values()) or None
+        self.info = DecoderInfo(
+            source="stored",
+            family=_family(
+                dispersion == "missing" or _any_positive(self._alpha), self._pi is not None
+            ),
+            description=description,
+            latent="posterior" if draws else "fixed",
+            draws=draws,
+            dispersion=dispersion,
+            per_cell_means=scale or isinstance(self._mean, PerEntry),
+        )
+
+    def _draw(self, start: int, stop: int, counts: csr_array, draw: int) -> Parameters:
+        mean, alpha = (each.read(start, stop, draw) for each in (self._mean, self._alpha))
+        pi = None if self._pi is None else self._pi.read(start, stop, draw)
+        return _finished(mean, alpha, pi, counts, self._scale)
+
+    def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
+        first = self._draw(start, stop, counts, 0)
+        if not self.info.draws:
+            return first
+        names = [name for name, values in vars(first).items() if values is not None]
+        sums = {name: getattr(first, name).astype(np.float64) for name in names}
+        for draw in range(1, self.info.draws):
+            drawn = self._draw(start, stop, counts, draw)
+            for name in names:
+                sums[name] += getattr(drawn, name)
+        return Parameters(**{name: total / self.info.draws for name, total in sums.items()})
+
+    def draws(
+        self, start: int, stop: int, counts: csr_array, number: int, seed: int
+    ) -> Iterator[Parameters]:
+        for replicate in range(number):
+            yield self._draw(start, stop, counts, replicate % (self.info.draws or 1))
+
+
+class CustomDecoder:
+    """The user's `parameters(start, stop)`, called by one thread at a time."""
+
+    def __init__(self, model: Any, labels: Labels, cells: int, scale: bool) -> None:
+        name = getattr(model, "__name__", type(model).__name__)
+        self._place = f"model {name}"
+        self._call = getattr(model, "parameters", model)
+        self._labels = labels
+        self._scale = scale
+        self._lock: Once[threading.Lock] = Once()
+        first = self._ask(0, min(cells, 2))
+        self._roles = set(first)
+        dispersion: Any = next((role for role in DISPERSIONS if role in first), "missing")
+        shared_poisson = dispersion in first and len(first[dispersion]) == 1
+        self.info = DecoderInfo(
+            source="custom",
+            family=_family(
+                not (shared_poisson and not first[dispersion].any()),
+                any(role in first for role in INFLATIONS),
+            ),
+            description=f"{', '.join(first)} from {name}",
+            dispersion=dispersion,
+            per_cell_means=scale or len(first["mean"]) == min(cells, 2),
+        )
+
+    def _ask(self, start: int, stop: int) -> dict[str, np.ndarray]:
+        advice = (
+            "parameters(start, stop) must return a mapping with `mean`, at most one of `theta`,"
+            " `alpha` and `log_theta`, and at most one of `pi` and `pi_logit`: each a number,"
+            " one value per gene, or cells × genes."
+        )
+        with self._lock.get(threading.Lock):
+            try:
+                given = self._call(start, stop)
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:
+                    raise  # from inside the user's code, where the traceback helps
+                raise InputError(self._place, f"cannot be called ({error})", advice) from error
+            if not isinstance(given, Mapping):
+                raise InputError(self._place, f"returned a {type(given).__name__}", advice)
+            # Copies, since a model may fill the same buffers at its next call.
+            arrays = {k: np.array(as_array(v), ndmin=2) for k, v in given.items() if v is not None}
+        clash = any(len(arrays.keys() & roles) > 1 for roles in (DISPERSIONS, INFLATIONS))
+        if clash or "mean" not in arrays or arrays.keys() - ROLES:
+            raise InputError(self._place, f"returned {', '.join(map(str, arrays))}", advice)
+        cells, genes = stop - start, len(self._labels.genes)
+        for role, values in arrays.items():
+            shapes = ((cells, genes), (1, genes), (1, 1))
+            if values.shape not in shapes or values.dtype.kind not in "iuf":
+                problem = (
+                    f"returned {role} as {describe_shape(values.shape)} of {values.dtype}"
+                    f" for {cells:,} cells and {genes:,} genes"
+                )
+                raise InputError(self._place, problem, advice)
+            values = np.broadcast_to(values, (len(values), genes)) if values.size == 1 else values
+            first = start if len(values) == cells else None
+            arrays[role] = converted(role, values, f"{self._place}:{role}", self._labels, first)
+        return arrays
+
+    def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
+        arrays = self._ask(start, stop)
+        if arrays.keys() != self._roles:
+            problem = f"returned other parameters for cells {start:,} to {stop:,} than at first"
+            raise InputError(self._place, problem, "Return the same keys for every range.")
+        alpha = arrays.get(self.info.dispersion, np.zeros((1, counts.shape[1])))
+        pi = arrays.get("pi", arrays.get("pi_logit"))
+        return _finished(arrays["mean"], alpha, pi, counts, self._scale)

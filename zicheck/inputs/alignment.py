@@ -1,0 +1,256 @@
+"""Lines elements up with the counts: by name where both have names, else by position."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from zicheck.errors import InputError
+from zicheck.inputs.orientation import ask_orientation
+from zicheck.readers.matrices import Matrix, dense
+from zicheck.readers.rearranged import selected, transposed
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape, listing
+
+_OTHER_NAMES = ("gene_ids", "gene_id", "gene_symbols", "gene_name", "feature_name", "Accession")
+
+
+class Dimension:
+    """The cells or the genes of the counts, and those of them that are checked."""
+
+    def __init__(self, kind: Kind, axis: Axis, source: Source | None, budget: Budget) -> None:
+        self.kind = kind
+        self.axis = axis
+        self.kept: np.ndarray | None = None  # positions in the counts; None is all
+        self.leader: Axis | None = None  # the means' axis, which an axis without names may follow
+        self._source = source
+        self._budget = budget
+        self._matches: dict[Axis, np.ndarray | None] = {axis: None}
+
+    @property
+    def size(self) -> int:
+        return self.axis.size if self.kept is None else len(self.kept)
+
+    @property
+    def names(self) -> np.ndarray:
+        names = self.axis.names
+        if names is None:
+            names = np.array(list(map(str, range(self.axis.size))), dtype=object)
+        return names if self.kept is None else names[self.kept]
+
+    def fit(self, axis: Axis) -> int:
+        """2 if the axis is surely this one, 1 if its size allows it, else 0."""
+        if axis is self.axis or axis.kind == self.kind:
+            return 2
+        if axis.kind:
+            return 0
+        if axis.names is not None and not _numbered(axis.names) and self._shared(axis) is not None:
+            return 2
+        sizes = (self.axis.size, self.leader.size if self.leader else None)
+        return int(axis.size in sizes)
+
+    def narrow(self, place: str, axis: Axis) -> None:
+        """Keeps only what the axis has too."""
+        found = self._match(place, axis)
+        if found is not None and (found < 0).any():
+            present = np.flatnonzero(found >= 0)
+            self.kept = present if self.kept is None else np.intersect1d(self.kept, present)
+            if not self.size:
+                problem = f"shares no {self.kind} with the other parameters"
+                raise InputError(place, problem, "Give parameters of one model.")
+
+    def adopt(self, place: str, axis: Axis) -> None:
+        """Keeps exactly the names of the axis, in its order."""
+        found = self._match(place, axis)
+        if found is None:
+            return
+        self.kept = np.flatnonzero(found >= 0)[np.argsort(found[found >= 0])]
+        if self.size < axis.size:
+            missing = np.delete(np.asarray(axis.names), found[found >= 0])
+            problem = f"lacks {len(missing):,} of the model's {self.kind}: {listing(missing, 5)}"
+            raise InputError(place, problem, "Give the counts that the model was trained on.")
+
+    def positions(self, place: str, axis: Axis, partial: bool = False) -> np.ndarray | None:
+        """Where the axis has each kept cell or gene; None if in the same places, -1 if nowhere."""
+        found = self._match(place, axis)
+        if found is None:
+            return self.kept
+        found = found if self.kept is None else found[self.kept]
+        if not partial and (found < 0).any():
+            missing = self.names[found < 0]
+            problem = f"lacks {len(missing):,} of the {self.kind}: {listing(missing, 5)}"
+            raise InputError(place, problem, f"Give a value for each of the {self.kind}.")
+        return None if np.array_equal(found, np.arange(axis.size)) else found
+
+    def _match(self, place: str, axis: Axis) -> np.ndarray | None:
+        if axis not in self._matches:
+            self._matches[axis] = self._first_match(place, axis)
+        return self._matches[axis]
+
+    def _first_match(self, place: str, axis: Axis) -> np.ndarray | None:
+        ours, theirs = self.axis.names, axis.names
+        if ours is None or theirs is None:
+            return self._by_position(place, axis)
+        if np.array_equal(ours, theirs):
+            return None
+        shared = self._shared(axis)
+        numbered = _numbered(ours) or _numbered(theirs)
+        if numbered and axis.size == self.axis.size and set(ours) != set(theirs):
+            return None
+        if shared is None:
+            if _numbered(theirs):
+                return self._by_position(place, axis)
+            problem = (
+                f"the names of its {self.kind} ({listing(theirs, 3)}) do not match those of the"
+                f" counts ({listing(ours, 3)})"
+            )
+            raise InputError(place, problem, f"Name the {self.kind} in the same way in both.")
+        mine, other = shared
+        if mine.equals(other):
+            return None
+        for repeated in (mine[mine.duplicated()], other[other.duplicated()]):
+            if len(clash := repeated[repeated.isin(mine) & repeated.isin(other)].unique()):
+                problem = f"repeated names make the order of its {self.kind} ambiguous: "
+                advice = f"Make the names unique, or store the same {self.kind} in the same order."
+                raise InputError(place, problem + listing(clash, 5), advice)
+        firsts = np.flatnonzero(~other.duplicated())
+        return np.append(firsts, -1)[other[firsts].get_indexer(mine)]
+
+    def _by_position(self, place: str, axis: Axis) -> np.ndarray | None:
+        leader = self.leader
+        if leader is not None and leader is not axis and axis.size == leader.size:
+            order = self._match(place, leader)
+            if order is not None and axis.size == self.axis.size:
+                problem = f"has no names, and the means have their {self.kind} in another order"
+                advice = f"Store it with the names of its {self.kind}."
+                raise InputError(place, f"{problem} than the counts", advice)
+            return order
+        if axis.size != self.axis.size:
+            problem = f"has {axis.size:,} {self.kind}, but the counts have {self.axis.size:,}"
+            advice = f"Give the same {self.kind}, or name them in both so that they can be matched."
+            raise InputError(place, f"{problem}: the shapes do not match", advice)
+        return None
+
+    def _shared(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
+        """Both sets of names in the spelling that matches most, if that is at least half."""
+        best, most = None, (min(axis.size, self.axis.size) - 1) // 2
+        for mine, other in self._spellings(axis):
+            common = min(mine.isin(other).sum(), other.isin(mine).sum())
+            if common > most:
+                best, most = (mine, other), common
+            if most == min(axis.size, self.axis.size):
+                break
+        return best
+
+    def _spellings(self, axis: Axis) -> Iterator[tuple[pd.Index, pd.Index]]:
+        if self.axis.names is None or axis.names is None:
+            return
+        mine, other = pd.Index(self.axis.names, dtype=object), pd.Index(axis.names, dtype=object)
+        yield mine, other
+        yield _as_r_writes(mine), _as_r_writes(other)
+        for ids in self.other_names():
+            yield ids, other
+
+    def other_names(self) -> Iterator[pd.Index]:
+        """Gene ids beside symbols, or the reverse."""
+        for each in self._source.elements if self._source else ():
+            if each.axes == (self.axis,) and each.name in _OTHER_NAMES:
+                yield pd.Index(as_text(each.load(self._budget)), dtype=object)
+
+
+def _as_r_writes(names: pd.Index) -> pd.Index:
+    """R's make.names turns AAAC-1 into AAAC.1 and 7SK into X7SK; Seurat turns _ into -."""
+    return names.str.replace(r"[\W_]", ".", regex=True).str.replace(r"^X(?=\d)", "", regex=True)
+
+
+def _numbered(names: np.ndarray) -> bool:
+    """Whether these are only the numbers that pandas, anndata or R put in place of names."""
+    first = names[0] if len(names) else ""
+    if first not in ("0", "1", "V1", "X1"):
+        return False
+    return all(name == f"{first[:-1]}{at}" for at, name in enumerate(names, int(first[-1])))
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An element with its axes told apart. It may lack either, or both."""
+
+    element: Element
+    cells: Axis | None = None
+    genes: Axis | None = None
+
+    @property
+    def draws(self) -> int | None:
+        return self.element.shape[0] if len(self.element.axes) == 3 else None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The cells and genes that everything is aligned to."""
+
+    cells: Dimension
+    genes: Dimension
+    genes_in: str | None
+    budget: Budget
+
+    def place(self, element: Element, along: Kind, contents: str) -> Placed:
+        """`along` is what the element has one value for, if it is not per entry."""
+        axes = element.axes
+        if len(axes) == 3:
+            if self.cells.fit(axes[1]) and self.genes.fit(axes[2]) and axes[0].size:
+                return Placed(element, axes[1], axes[2])
+        elif len(axes) == 2:
+            straight = self.cells.fit(axes[0]), self.genes.fit(axes[1])
+            turned = self.cells.fit(axes[1]), self.genes.fit(axes[0])
+            scores = [sum(fits) if all(fits) else 0 for fits in (straight, turned)]
+            if scores[0] == scores[1] > 0:
+                scores[self._turned_when_square(element)] += 1
+            if any(scores):
+                return Placed(element, *(axes if scores[0] > scores[1] else axes[::-1]))
+        if len(axes) < 3:
+            dimension = self.cells if along == "cells" else self.genes
+            for axis in axes:
+                if axis.size == np.prod(element.shape) and dimension.fit(axis):
+                    return Placed(element, **{along: axis})
+            if np.prod(element.shape) == 1:
+                return Placed(element)
+        named = [names for axis in axes if not axis.kind and (names := axis.names) is not None]
+        hint = f", nor do its names ({listing(named[0], 3)})" if named else ""
+        problem = (
+            f"its shape, {describe_shape(element.shape)}, does not match the"
+            f" {self.cells.axis.size:,} cells × {self.genes.axis.size:,} genes of the counts{hint}"
+        )
+        advice = f"Give one value for each of the {along}, or for each entry. {contents}"
+        raise InputError(element.place, problem, advice)
+
+    def _turned_when_square(self, element: Element) -> bool:
+        if self.genes_in is None and element.layout == "table":
+            raise ask_orientation(element)
+        return self.genes_in == "rows"
+
+    def matrix(self, placed: Placed) -> Matrix:
+        """Cells × genes; draws lie end to end."""
+        element, cells, genes = placed.element, placed.cells, placed.genes
+        assert cells is not None and genes is not None
+        matrix = element.load(self.budget)
+        if element.axes[-1] is cells:
+            matrix = transposed(element.place, matrix, self.budget)
+        rows = self.cells.positions(element.place, cells)
+        if rows is not None and placed.draws:
+            rows = (np.arange(placed.draws)[:, None] * cells.size + rows).ravel()
+        columns = self.genes.positions(element.place, genes)
+        return selected(element.place, matrix, rows, columns, self.budget)
+
+    def column(self, placed: Placed, partial: bool = False) -> pd.Series:
+        """One value per kept cell or gene; or a single one, if the element has neither axis."""
+        element = placed.element
+        values = element.load(self.budget)
+        if len(element.axes) == 2:
+            values = pd.Series(dense(values.read(0, element.shape[0])).ravel())
+        axis = placed.cells or placed.genes
+        dimension = self.cells if placed.cells else self.genes
+        positions = dimension.positions(element.place, axis, partial) if axis else None
+        if positions is not None:
+            values = values.reset_index(drop=True).reindex(positions)
+        return values.reset_index(drop=True)

@@ -1,0 +1,165 @@
+"""Chooses the element that holds counts, and checks every block of it."""
+
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck import limits
+from zicheck.decoders.stored import Labels
+from zicheck.errors import InputError
+from zicheck.readers.matrices import Matrix, dense, sparse_block
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Element, Source, describe_shape, listing
+
+_MINIFIED = "_scvi_adata_minify_type"
+_RAW_COUNTS = "Give raw counts, before any normalisation or log, with --counts."
+
+
+def not_counts(values: np.ndarray) -> np.ndarray:
+    values = np.asarray(values, np.float64)
+    with np.errstate(invalid="ignore"):
+        return ~((values >= 0) & (values <= limits.MAX_COUNT) & (values == np.floor(values)))
+
+
+def _sample(element: Element, budget: Budget) -> np.ndarray:
+    loaded = element.load(budget)
+    return loaded.sample() if len(element.axes) > 1 else loaded.to_numpy(float, na_value=np.nan)
+
+
+def holds_counts(element: Element, budget: Budget) -> bool:
+    """Judged by its first values; the rest are checked as they are read."""
+    if not element.numeric or element.dtype == "bool" or len(element.axes) != 2:
+        return False
+    sample = _sample(element, budget)
+    return bool(sample.any()) and not not_counts(sample).any()
+
+
+def counts_advice(source: Source, wrong: Element, budget: Budget) -> str:
+    """Names the elements that do hold counts."""
+    others = []
+    for each in source.matrices:
+        if each is not wrong and not {"obsm", "varm", "uns"} & set(each.path.split("/")):
+            try:
+                others += [each.path] * holds_counts(each, budget)
+            except InputError:
+                continue
+    if not others:
+        return f"{_RAW_COUNTS} {source.contents()}"
+    return f"Counts seem to be in {listing(others)}: give --counts {shlex.quote(others[0])}."
+
+
+def default_counts(source: Source, budget: Budget) -> Element:
+    assays = {
+        name: found
+        for name, paths in source.assays.items()
+        if (found := [each for path in paths if (each := source.get(path))])
+    }
+    if not assays:
+        problem = "holds no matrix" + (" where counts are usually kept" if source.matrices else "")
+        raise InputError(source.place, problem, f"{_RAW_COUNTS} {source.contents()}")
+    chosen = [
+        found
+        for candidates in assays.values()
+        if (found := next((each for each in candidates if holds_counts(each, budget)), None))
+    ]
+    if len(chosen) > 1:
+        what = {"cellranger": "genomes", "h5mu": "modalities"}.get(
+            source.format.partition("-")[0], "matrices"
+        )
+        problem = f"holds counts of {len(chosen)} {what}: {listing(e.path for e in chosen)}"
+        advice = f"Say which one, as in --counts {shlex.quote(chosen[0].path)}."
+        raise InputError(source.place, problem, advice)
+    return chosen[0] if chosen else next(iter(assays.values()))[0]
+
+
+def check_counts(source: Source | None, element: Element, budget: Budget) -> None:
+    """Refuses at once what a glance shows not to be counts."""
+
+    def refuse(problem: str) -> InputError:
+        advice = counts_advice(source, element, budget) if source else _RAW_COUNTS
+        return InputError(element.place, problem, advice)
+
+    if not element.numeric or element.dtype == "bool":
+        raise refuse(f"its values are not counts, but of the type {element.dtype}")
+    if len(element.axes) not in (1, 2) or 0 in element.shape:
+        raise refuse(f"is {describe_shape(element.shape)}, not a matrix of cells and genes")
+    sample = _sample(element, budget)
+    if source and not sample.any() and any(each.name == _MINIFIED for each in source.elements):
+        problem = "is all zeros: this AnnData was minified by scvi-tools, which drops the counts"
+        raise InputError(element.place, problem, "Give the file from before it was minified.")
+    if (bad := not_counts(sample)).any():
+        raise refuse(_problem(sample[bad.argmax()], _first_bad_entry(element, budget)))
+
+
+def _first_bad_entry(element: Element, budget: Budget) -> str:
+    """Where it is, if the first rows show it and are cheap to read."""
+    matrix = element.load(budget)
+    if len(element.axes) == 1 or (element.layout == "csc" and matrix.nbytes > budget.keep):
+        return ""
+    rows = min(element.shape[0], 1 + 2_000_000 // element.shape[1])
+    found = np.argwhere(not_counts(dense(matrix.read(0, rows))))[:1]
+    parts = [
+        f"{(axis.kind or default)[:-1]} {at + 1 if axis.names is None else axis.names[at]}"
+        for entry in found
+        for axis, at, default in zip(element.axes, entry, ("rows", "columns"), strict=True)
+    ]
+    return " at " + ", ".join(parts) if parts else ""
+
+
+def _problem(value: float, where: str) -> str:
+    shown = "NaN (a missing value)" if np.isnan(value) else f"{value:.9g}"
+    rule = f"whole numbers from 0 to {limits.MAX_COUNT:,}"
+    return f"its values are not counts ({rule}): it holds {shown}{where}"
+
+
+@dataclass(frozen=True)
+class CheckedCounts:
+    place: str
+    matrix: Matrix
+    labels: Labels
+    advice: str
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def read(self, start: int, stop: int) -> csr_array:
+        block = self.matrix.read(start, stop)
+        if isinstance(block, np.ndarray):
+            block = _compressed(block)
+        with np.errstate(invalid="ignore"):
+            data = block.data.astype(np.int32, copy=False)
+        lowest = data.min(initial=1)
+        exact = data is block.data or (data.astype(block.dtype) == block.data).all()
+        if lowest < 0 or not exact:
+            self._refuse(block, start)
+        counts = sparse_block(data, block.indices, block.indptr, self.shape[1])
+        if lowest > 0 and counts.has_canonical_format:
+            return counts
+        counts = counts.astype(np.int64)  # a copy: the block may be the user's own memory
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        if counts.data.max(initial=0) > limits.MAX_COUNT:
+            self._refuse(counts, start)
+        data = counts.data.astype(np.int32)
+        return sparse_block(data, counts.indices, counts.indptr, self.shape[1])
+
+    def _refuse(self, block: csr_array, start: int) -> None:
+        entry = int(not_counts(block.data).argmax())
+        cell = start + int(np.searchsorted(block.indptr, entry, "right")) - 1
+        where = self.labels.at(cell, block.indices[entry])
+        raise InputError(self.place, _problem(block.data[entry], where), self.advice)
+
+
+def _compressed(block: np.ndarray) -> csr_array:
+    """Several times as fast as scipy's conversion, which goes through coordinates."""
+    rows, columns = block.shape
+    values = block.ravel()
+    positions = np.flatnonzero(values != 0)
+    firsts = np.arange(rows + 1) * columns
+    pointers = np.searchsorted(positions, firsts)
+    data = values.take(positions)
+    positions -= np.repeat(firsts[:-1], np.diff(pointers))
+    return sparse_block(data, positions, pointers, columns)

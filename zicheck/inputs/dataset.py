@@ -1,0 +1,254 @@
+"""Opens the counts, finds their decoder, and aligns everything to the same cells and genes."""
+
+import os
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zicheck.blocks import Dataset, Decoder
+from zicheck.decoders.stored import (
+    DISPERSIONS,
+    CustomDecoder,
+    Labels,
+    Parameter,
+    PerEntry,
+    Shared,
+    StoredDecoder,
+    converted,
+)
+from zicheck.errors import InputError
+from zicheck.findings import Finding
+from zicheck.inputs.alignment import Dimension, Frame, Placed
+from zicheck.inputs.annotations import (
+    Annotations,
+    choose_genes,
+    gene_names,
+    read_held_out,
+    read_offset,
+)
+from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
+from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
+from zicheck.inputs.orientation import ask_orientation, genes_in_rows
+from zicheck.inputs.references import Files, find
+from zicheck.options import Options
+from zicheck.readers.matrices import in_memory
+from zicheck.readers.source import Axis, Element, check_size, listing
+
+_BUILT_IN_OFFSETS = ("decoder", "library", "none")
+
+
+def open_dataset(data: Any, options: Options) -> Dataset:
+    """`data` is a path, "-" for standard input, or an AnnData, which is never changed."""
+    return Opening(Files(data, options), options).dataset()
+
+
+class Opening:
+    """Settles the counts and their axes at once; `dataset` then does the rest."""
+
+    def __init__(self, files: Files, options: Options) -> None:
+        self.files = files
+        self.options = options
+        self.notes: list[str] = []
+        self.findings: list[Finding] = []
+        self.model = _scvi_model(options)
+        self.parameters = given_parameters(files, options)
+        self.counts = self._place_counts(self._choose_counts())
+        source, budget = files.source_of(self.counts.element), files.budget
+        assert self.counts.cells and self.counts.genes
+        self.frame = Frame(
+            Dimension("cells", self.counts.cells, source, budget),
+            Dimension("genes", self.counts.genes, source, budget),
+            options.genes_in
+            or ("rows" if self.counts.element.axes[0] is self.counts.genes else None),
+            budget,
+        )
+        self.annotations = Annotations(files, self.frame)
+
+    def _choose_counts(self) -> Element:
+        files, given = self.files, self.options.counts
+        default = partial(default_counts, budget=files.budget)
+        if given is not None:
+            counts = files.resolve("counts", given, default, lambda each: len(each.axes) == 2)
+        else:
+            counts = self.model and find(files.main, self.model.counts_element)
+            counts = counts or default(files.main)
+        source = files.source_of(counts)
+        check_counts(source, counts, files.budget)
+        self.notes += source.notes if source else ()
+        if len(counts.axes) == 1:  # one gene
+            values = counts.load(files.budget).to_numpy(np.float64, na_value=np.nan)[:, None]
+            axes = (counts.axes[0], Axis.named([counts.name or "gene"], "genes"))
+            return replace(counts, axes=axes, read=partial(in_memory, counts.place, values))
+        return counts
+
+    def _place_counts(self, counts: Element) -> Placed:
+        source = self.files.source_of(counts)
+        dispersions = [e for role, e in self.parameters.items() if role in DISPERSIONS]
+        if source and counts.layout != "table":
+            dispersions += [e for e in source.elements if role_by_name(e) in DISPERSIONS]
+        gene_axes = [each.axes[0] for each in dispersions if len(each.axes) == 1]
+        gene_axes += [a for e in self.parameters.values() for a in e.axes if a.kind == "genes"]
+        gene_axes += [Axis.named(self.model.genes)] if self.model else []
+        turned = genes_in_rows(
+            counts, self.options.genes_in, gene_axes, gene_names(self.options.genes)
+        )
+        rows, columns = counts.axes
+        if turned is None and counts.layout == "table":
+            if columns.size > 1 and (rows.names is not None or columns.names is None):
+                raise ask_orientation(counts)
+        elif turned is None:
+            self.notes.append("Rows were taken as cells; if they are genes, give --genes-in rows.")
+        elif not (rows.kind or columns.kind or self.options.genes_in):
+            self.notes.append(f"Genes were found to be in {'rows' if turned else 'columns'}.")
+        cells, genes = (columns, rows) if turned else (rows, columns)
+        check_size(counts.place, Axis(genes.size, "genes"), self.files.budget)
+        return Placed(counts, cells, genes)
+
+    def dataset(self) -> Dataset:
+        files, frame, options = self.files, self.frame, self.options
+        element = self.counts.element
+        placed = self._align_decoder()
+        for dimension in (frame.cells, frame.genes):
+            if dimension.size < dimension.axis.size:
+                self.notes.append(
+                    f"The model covers a subset, {dimension.size:,} of the counts'"
+                    f" {dimension.axis.size:,} {dimension.kind}; only these are checked."
+                )
+        cells = frame.cells.names
+        labels = Labels(cells, frame.genes.names, files.contents(element))
+        advice = f"Give raw counts with --counts. {labels.contents}"
+        counts = CheckedCounts(element.place, frame.matrix(self.counts), labels, advice)
+        decoder: Decoder | None = None
+        held_out, batch = None, None
+        if self.model:
+            bound = self.model.bind(cells, self.annotations, options.latent or "fixed")
+            decoder, held_out, batch = bound.decoder, bound.held_out, self.model.batch
+            self.notes += bound.notes
+        elif placed:
+            decoder = self._stored_decoder(placed, labels)
+            batch = self._exported("batch")
+        elif options.model is not None and not _is(options.model, "builtin"):
+            decoder = CustomDecoder(options.model, labels, len(cells), options.scale_by_library)
+        self._check_conditioning(decoder)
+        mask = options.held_out
+        if mask is None and placed and self._was_exported():
+            mask = next((p for p in ("obs/held_out", "layers/held_out") if files.main.get(p)), None)
+        return Dataset(
+            place=files.main.place,
+            counts=counts,
+            counts_element=files.describe(element),
+            cells=cells,
+            genes=labels.genes,
+            annotation=self.annotations,
+            decoder=decoder,
+            held_out=held_out if mask is None else read_held_out(mask, files, frame, labels),
+            offset=self._offset(labels),
+            chosen_genes=choose_genes(options.genes, files, frame),
+            batch=batch,
+            notes=tuple(self.notes),
+            findings=tuple(self.findings),
+        )
+
+    def _align_decoder(self) -> dict[str, Placed]:
+        """Narrows the frame to what the decoder covers, and places any stored parameters."""
+        frame = self.frame
+        if self.model:
+            frame.genes.adopt(self.counts.element.place, Axis.named(self.model.genes, "genes"))
+        if self.options.model is not None:
+            return {}
+        found = find_parameters(
+            self.files, self.parameters, self.counts.element, frame.cells.axis, frame.genes.axis
+        )
+        self.parameters = found.parameters
+        self.findings += found.findings
+        placed = {}
+        for role in sorted(self.parameters, key=lambda role: role != "mean"):
+            element = self.parameters[role]
+            contents = self.files.contents(element)
+            if not element.numeric or element.dtype == "bool":
+                raise InputError(element.place, f"holds {element.dtype}, not numbers", contents)
+            placed[role] = each = frame.place(element, "genes", contents)
+            for dimension, axis in ((frame.cells, each.cells), (frame.genes, each.genes)):
+                if axis is not None:
+                    dimension.narrow(element.place, axis)
+                    if role == "mean":
+                        dimension.leader = axis
+                        self._note_surplus(dimension, axis)
+        return placed
+
+    def _note_surplus(self, dimension: Dimension, axis: Axis) -> None:
+        if surplus := axis.size - dimension.size:
+            self.notes.append(f"{surplus:,} {dimension.kind} of the model are not in the counts.")
+
+    def _stored_decoder(self, placed: dict[str, Placed], labels: Labels) -> StoredDecoder:
+        files, frame = self.files, self.frame
+        if len({each.draws for each in placed.values()} - {None}) > 1:
+            shapes = listing(
+                f"{each.draws} in {role}" for role, each in placed.items() if each.draws
+            )
+            problem = f"the numbers of draws differ: {shapes}"
+            raise InputError(files.main.place, problem, "Store the same draws of each parameter.")
+        parameters: dict[str, Parameter] = {}
+        for role, each in placed.items():
+            place = each.element.place
+            own = replace(labels, contents=files.contents(each.element))
+            if each.cells:
+                parameters[role] = PerEntry(role, place, frame.matrix(each), own, each.draws)
+            else:
+                row = frame.column(each).to_numpy(np.float64, na_value=np.nan)[None, :]
+                row = converted(role, row, place, own, None)
+                parameters[role] = Shared(np.broadcast_to(row, (1, frame.genes.size)).copy())
+        parts = [
+            f"{'means' if role == 'mean' else role.replace('_', ' ')} {files.describe(each.element)}"
+            for role, each in placed.items()
+        ]
+        scale = self.options.scale_by_library
+        parts[0] += " scaled to each cell's total" if scale else ""
+        return StoredDecoder(parameters, frame.genes.size, scale, ", ".join(parts))
+
+    def _check_conditioning(self, decoder: Decoder | None) -> None:
+        place, options = self.files.main.place, self.options
+        latent = decoder.info.latent if decoder else "fixed"
+        if options.latent == "posterior" and latent == "fixed":
+            advice = "Give a scvi-tools --model, or means stored as draws × cells × genes."
+            raise InputError(place, "--latent posterior needs draws, and there are none", advice)
+        if options.latent == "fixed" and latent == "posterior":
+            problem = "holds posterior draws, whose average is not a fixed latent state"
+            raise InputError(place, problem, "Leave out --latent, or give cells × genes means.")
+        if options.scale_by_library and (decoder is None or self.model):
+            problem = "--scale-by-library rescales stored means, and none are in use"
+            raise InputError(place, problem, "Name them with --mean, or leave the option out.")
+
+    def _was_exported(self) -> bool:
+        return self.files.main.get("uns/zicheck_export") is not None
+
+    def _exported(self, key: str) -> str | None:
+        element = self.files.main.get(f"uns/zicheck_{key}")
+        return None if element is None or element.axes else str(element.load(self.files.budget)[0])
+
+    def _offset(self, labels: Labels) -> Any:
+        offset = self.options.offset
+        if _is(offset, "library") and self.counts.element.layout == "table":
+            column = find(self.files.source_of(self.counts.element) or self.files.main, "library")
+            if column is None or not self.annotations.describes_cells(column):
+                return None
+            self.notes.append("The offset is the table's `library` column, not its row totals.")
+        elif offset is None or _is(offset, *_BUILT_IN_OFFSETS):
+            return None
+        return read_offset(offset, self.files, self.frame, labels)
+
+
+def _is(value: Any, *words: str) -> bool:
+    return isinstance(value, str) and value in words
+
+
+def _scvi_model(options: Options) -> Any:
+    model = options.model
+    saved = isinstance(model, str | os.PathLike) and not _is(model, "builtin")
+    if not saved and not hasattr(model, "module"):
+        return None
+    from zicheck.decoders.scvi import open_model  # PyTorch takes seconds to import
+
+    return open_model(model, options.trust_model)

@@ -1,0 +1,64 @@
+"""Tells which axis of the counts is the genes, where the format does not say."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from zicheck.errors import InputError
+from zicheck.readers.source import Axis, Element, describe_shape
+
+_GENE_TITLE = re.compile(
+    r"(ensembl|hgnc|mgi)?.?(gene|feature|symbol|transcript)s?.?(id|name|symbol)?s?"
+)
+_CELL_TITLE = re.compile(r"(cell|barcode|sample|spot|obs)s?.?(id|name|barcode)?s?")
+_GENE_NAME = re.compile(
+    r"ens[a-z]*[gt]\d{6,}.*|(gene|feature)[ _.-]?\w{1,8}|ercc[-.]\d+|mt[-.](co|nd|atp|cyb)\w*"
+    r"|rp[ls]\d+a?|actb|gapdh|malat1|b2m|tmsb4x|cd3[deg]|cd74|cd79a|lyz|nkg7|ms4a1|xist"
+)
+_CELL_NAME = re.compile(
+    r".*[acgt]{10,}.*|(cell|sample|spot|barcode)[ _.-]?\w{1,8}|[gs][sr][mr]\d{5,}"
+)
+
+
+def likely_kind(axis: Axis) -> int:
+    """Positive for genes, negative for cells, zero where the names do not tell."""
+    if axis.kind:
+        return 4 if axis.kind == "genes" else -4
+    title = axis.title.lower()
+    score = 2 * (bool(_GENE_TITLE.fullmatch(title)) - bool(_CELL_TITLE.fullmatch(title)))
+    names = [] if axis.names is None else [name.lower() for name in axis.names[:50_000]]
+    cells = sum(bool(_CELL_NAME.fullmatch(name)) for name in names[:100])
+    if 2 * cells > len(names[:100]):
+        return score - 1
+    genes = sum(bool(_GENE_NAME.fullmatch(name)) for name in names)
+    return score + (genes >= max(1, min(3, len(names) // 10)))
+
+
+def genes_in_rows(
+    counts: Element, genes_in: str | None, gene_axes: Collection[Axis], gene_names: Collection[str]
+) -> bool | None:
+    """None where nothing tells. `gene_axes` are those of per-gene parameters."""
+    rows, columns = counts.axes
+    if rows.kind or columns.kind:
+        return rows.kind == "genes" or columns.kind == "cells"
+    if genes_in:
+        return genes_in == "rows"
+    clues = [[_has(rows, gene_names), _has(columns, gene_names)]]
+    for axis in gene_axes:
+        if axis.names is not None:
+            clues.append([_has(rows, axis.names), _has(columns, axis.names)])
+    if lean := likely_kind(rows) - likely_kind(columns):
+        clues.append([lean > 0, lean < 0])
+    clues += [[axis.size == rows.size, axis.size == columns.size] for axis in gene_axes]
+    return next((in_rows for in_rows, in_columns in clues if in_rows != in_columns), None)
+
+
+def _has(axis: Axis, names: Collection[str] | np.ndarray) -> bool:
+    return axis.names is not None and not set(axis.names).isdisjoint(names)
+
+
+def ask_orientation(element: Element) -> InputError:
+    problem = f"nothing tells whether the genes of this {describe_shape(element.shape)} table are"
+    advice = "Give --genes-in rows or --genes-in columns."
+    return InputError(element.place, f"{problem} its rows or its columns", advice)

@@ -1,0 +1,106 @@
+"""Finds the element that an option refers to, in the main file or in another."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from zicheck.errors import InputError
+from zicheck.options import Options, flag
+from zicheck.readers.formats import open_source
+from zicheck.readers.objects import object_element
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Element, Source, listing
+
+
+def is_file(text: str) -> bool:
+    return bool(text) and os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+class Files:
+    """The main input, and the other files that options have named so far."""
+
+    def __init__(self, data: Any, options: Options) -> None:
+        self.budget = Budget(options.memory, options.cores)
+        self.main = open_source(data, self.budget)
+        self.sources = [self.main]
+        self._by_path = {}
+        if isinstance(data, str | os.PathLike):
+            self._by_path[Path(data).expanduser().resolve()] = self.main
+
+    def source_of(self, element: Element) -> Source | None:
+        return next((each for each in self.sources if each.place == element.origin), None)
+
+    def describe(self, element: Element) -> str:
+        """As the user would write it in an option."""
+        return element.path if element.origin == self.main.place else element.place
+
+    def contents(self, element: Element) -> str:
+        return (self.source_of(element) or self.main).contents()
+
+    def open(self, name: str) -> Source:
+        path = Path(name).expanduser().resolve()
+        if path not in self._by_path:
+            self._by_path[path] = open_source(name, self.budget)
+            self.sources.append(self._by_path[path])
+        return self._by_path[path]
+
+    def resolve(
+        self,
+        option: str,
+        value: Any,
+        default: Callable[[Source], Element],
+        suits: Callable[[Element], bool] = lambda element: True,
+    ) -> Element:
+        """`default` picks from a file named alone; `suits` settles a name that several have."""
+        if isinstance(value, os.PathLike):
+            return default(self.open(os.fspath(value)))
+        if hasattr(value, "obs_names"):
+            source = open_source(value, self.budget)
+            return default(source)
+        if not isinstance(value, str):
+            return object_element(f"the given {option}", "", value, self.budget)
+        if is_number(value) and option not in ("counts", "held_out", "genes"):
+            return object_element(value, "", float(value), self.budget)
+        if found := find(self.main, value, suits):
+            return found
+        if is_file(value) or value == "-":
+            return default(self.open(value))
+        source, name = self.main, value
+        for colon in (at for at, letter in enumerate(value) if letter == ":"):
+            if is_file(value[:colon]):
+                source, name = self.open(value[:colon]), value[colon + 1 :]
+                break
+        for each in [source] if name != value else self.sources:
+            if found := find(each, name, suits):
+                return found
+        problem = f"has no element {name!r} for {flag(option)}"
+        if name == value:
+            problem += ", and no file has that name"
+        raise InputError(source.place, problem, source.contents())
+
+
+def find(
+    source: Source, name: str, suits: Callable[[Element], bool] = lambda element: True
+) -> Element | None:
+    """By its path, or by a bare name that only one element has."""
+    path = name.strip("/")
+    if found := source.get(name) or source.get(path):
+        return found
+    named = [e for e in source.elements if e.name == name or e.path.endswith("/" + path)]
+    if not named and source.format == "table":
+        named = [each for each in source.elements if each.name.casefold() == name.casefold()]
+    if len(named) > 1:
+        named = [each for each in named if suits(each)] or named
+    if len(named) > 1:
+        problem = f"{name!r} could be any of {listing(each.path for each in named)}"
+        raise InputError(source.place, problem, "Give the whole path.")
+    return named[0] if named else source.lookup(path) if path else None

@@ -1,0 +1,36 @@
+"""Loom files: dense, with genes in rows."""
+
+from typing import Any
+
+from zicheck.readers.source import Axis, Kind, Source
+from zicheck.readers.trees import Store, is_array, named_axis, node_element
+
+_TABLES: dict[Kind, tuple[str, tuple[str, ...]]] = {
+    "genes": ("row_attrs", ("Gene", "var_names", "gene_names", "rownames", "Accession")),
+    "cells": ("col_attrs", ("CellID", "obs_names", "cell_names", "colnames")),
+}
+
+
+def is_loom(root: Any) -> bool:
+    return all(name in root for name in ("matrix", "row_attrs", "col_attrs"))
+
+
+def read_loom(store: Store, root: Any) -> Source:
+    axes, columns = [], []
+    for size, (kind, (table, titles)) in zip(root["matrix"].shape, _TABLES.items(), strict=True):
+        nodes = store.children(root[table])
+        nodes = {name: n for name, n in nodes.items() if is_array(n) and n.shape == (size,)}
+        title = next((title for title in titles if title in nodes), None)
+        axis = Axis(size, kind)
+        if title:
+            axis = named_axis(store, f"{table}/{title}", nodes[title], kind)
+        axes.append(axis)
+        columns += [node_element(store, f"{table}/{name}", n, (axis,)) for name, n in nodes.items()]
+    layers = store.children(root["layers"]) if "layers" in root else {}
+    nodes = {"matrix": root["matrix"]} | {f"layers/{name}": node for name, node in layers.items()}
+    matrices = [
+        node_element(store, path, node, tuple(axes))
+        for path, node in nodes.items()
+        if is_array(node) and node.shape == root["matrix"].shape
+    ]
+    return Source(store.place, "loom", matrices + columns, {"": ("layers/counts", "matrix")})

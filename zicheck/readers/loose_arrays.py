@@ -1,0 +1,53 @@
+"""Containers of arrays with no layout of their own, such as plain HDF5 and .npz."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Axis, Element, Kind, Source
+
+_NAMES: Mapping[Kind, tuple[str, ...]] = {
+    "cells": ("cells", "cell_names", "cell_ids", "cell_id", "barcodes", "obs_names", "cell"),
+    "genes": ("genes", "gene_names", "gene_ids", "gene_id", "features", "var_names", "gene"),
+}
+_COUNTS = ("counts", "x", "raw_counts", "count", "umis", "umi")
+
+
+def loose_source(place: str, format: str, elements: list[Element], budget: Budget) -> Source:
+    """Gives the elements the names that lie beside them, where the sizes agree."""
+    cells, genes = (_named_axis(elements, kind, budget) for kind in _NAMES)
+    elements = [replace(each, axes=_axes(each, cells, genes)) for each in elements]
+    source = Source(place, format, elements)
+    matrices = [each for each in source.matrices if len(each.axes) == 2]
+    groups: dict[str, list[str]] = {}
+    for name in _COUNTS:
+        for each in matrices:
+            if each.name.lower() == name:
+                groups.setdefault(each.path.rpartition("/")[0], []).append(each.path)
+    source.assays = {**groups} or {each.path: [each.path] for each in matrices}
+    return source
+
+
+def _named_axis(elements: list[Element], kind: Kind, budget: Budget) -> Axis | None:
+    for name in _NAMES[kind]:
+        found = [each for each in elements if each.name.lower() == name and len(each.axes) == 1]
+        if len(found) == 1 and not found[0].numeric:
+            return Axis(found[0].shape[0], kind, partial(found[0].load, budget))
+    return None
+
+
+def _axes(element: Element, cells: Axis | None, genes: Axis | None) -> tuple[Axis, ...]:
+    def fits(*axes: Axis | None) -> bool:
+        sizes = element.shape[-len(axes) :]
+        pairs = list(zip(axes, sizes, strict=True))
+        agree = all(axis is None or axis.size == size for axis, size in pairs)
+        return agree and any(axes)
+
+    if len(element.axes) == 1:
+        found = [axis for axis in (cells, genes) if axis and fits(axis)]
+        return (found[0],) if len(found) == 1 else element.axes
+    for rows, columns in ((cells, genes), (genes, cells)):
+        if len(element.axes) > 1 and fits(rows, columns):
+            return (*element.axes[:-2], rows or element.axes[-2], columns or element.axes[-1])
+    return element.axes

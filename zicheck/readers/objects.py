@@ -1,0 +1,143 @@
+"""Python objects: an AnnData (in memory, backed or a view), arrays, data frames and numbers."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from zicheck.errors import InputError
+from zicheck.readers.anndata_files import COUNTS_PATHS
+from zicheck.readers.hdf5_arrays import Hdf5Store
+from zicheck.readers.matrices import Matrix, in_memory
+from zicheck.readers.rearranged import selected, transposed
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Axis, Element, Source, type_name
+from zicheck.readers.trees import node_element, shape_of
+
+_PLACE = "AnnData"
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Also takes tensors, and the rows of lazy arrays."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+    if hasattr(values, "compute"):
+        values = values.compute()
+    return values.toarray() if sparse.issparse(values) else np.asarray(values)
+
+
+def object_element(
+    place: str, path: str, value: Any, budget: Budget, known: tuple[Axis | None, ...] = ()
+) -> Element:
+    """`known` gives the leading axes, where the object's container knows them."""
+    labels: list[Any] = []
+    if isinstance(value, pd.Series | pd.DataFrame):
+        labels = value.axes
+    elif hasattr(value, "to_memory"):
+        value = value.to_memory()
+    elif hasattr(value, "compute"):
+        value = value.compute()
+    if isinstance(value, pd.DataFrame):
+        numeric = all(type_name(dtype) not in ("text", "category") for dtype in value.dtypes)
+        plain = all(isinstance(dtype, np.dtype) for dtype in value.dtypes)
+        mixed = not plain or value.dtypes.nunique() > 1
+        value = value.to_numpy(float, na_value=np.nan) if numeric and mixed else value.to_numpy()
+    elif not isinstance(value, pd.Series) and not sparse.issparse(value):
+        try:
+            value = as_array(value)
+        except (ValueError, TypeError) as error:
+            raise InputError(place, f"is not an array ({error})", "Give an array.") from error
+    if value.ndim > 3:
+        raise InputError(place, f"has {value.ndim} dimensions", "Give at most three.")
+    axes = [Axis(size) for size in value.shape]
+    for position, index in enumerate(labels):
+        if not index.equals(pd.RangeIndex(len(index))):
+            axes[position] = Axis.named(index)
+    for position, axis in enumerate(known[: value.ndim]):
+        axes[position] = axis or axes[position]
+    if value.ndim < 2:
+        column = pd.Series(value if isinstance(value, pd.Series) else as_array(value).ravel())
+        read = partial(column.reset_index, drop=True)
+        return Element(place, path, tuple(axes), type_name(column.dtype), read)
+    layout = getattr(value, "format", "dense")
+    matrix = partial(_matrix, f"{place}:{path}" if path else place, value, budget)
+    return Element(place, path, tuple(axes), type_name(value.dtype), matrix, layout)
+
+
+def _matrix(place: str, value: Any, budget: Budget) -> Matrix:
+    if isinstance(value, np.ndarray):
+        return in_memory(place, value)
+    if value.format == "csc":
+        return transposed(place, in_memory(place, value.T), budget)
+    return in_memory(place, value.tocsr())
+
+
+def read_object(data: Any, budget: Budget) -> Source:
+    if not hasattr(data, "obs_names") or not hasattr(data, "layers"):
+        element = object_element(type(data).__name__, "X", data, budget)
+        return Source(element.origin, "array", [element], {"": ["X"]})
+    elements = list(_anndata_elements(data, budget))
+
+    def lookup(path: str) -> Element | None:
+        value: Any = {"uns": data.uns}
+        for key in path.split("/"):
+            if not isinstance(value, Mapping | pd.DataFrame) or key not in value:
+                return None
+            value = value[key]
+        return None if isinstance(value, Mapping) else object_element(_PLACE, path, value, budget)
+
+    return Source(_PLACE, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
+
+
+def _anndata_elements(data: Any, budget: Budget) -> Iterator[Element]:
+    cells, genes = Axis.named(data.obs_names, "cells"), Axis.named(data.var_names, "genes")
+    tables = {"obs": (data.obs, cells), "var": (data.var, genes)}
+    if data.isbacked:
+        yield from _backed(data, "X", (cells, genes), budget)
+    elif data.X is not None:
+        yield object_element(_PLACE, "X", data.X, budget, (cells, genes))
+    for name in data.layers:
+        if name is not None:
+            yield object_element(
+                _PLACE, f"layers/{name}", data.layers[name], budget, (cells, genes)
+            )
+    if (raw := data.raw) is not None:
+        raw_genes = Axis.named(raw.var_names, "genes")
+        tables["raw/var"] = raw.var, raw_genes
+        if data.isbacked:
+            yield from _backed(data, "raw/X", (cells, raw_genes), budget)
+        else:
+            yield object_element(_PLACE, "raw/X", raw.X, budget, (cells, raw_genes))
+    for table, (frame, axis) in tables.items():
+        for name, column in frame.items():
+            read = partial(column.reset_index, drop=True)
+            dtype = type_name(column.dtype)
+            yield Element(_PLACE, f"{table}/{name}", (axis,), dtype, read, label=str(name))
+    arrays = np.ndarray | np.generic | pd.DataFrame | pd.Series | str | int | float
+    for slot, known in (("obsm", (cells,)), ("varm", (genes,)), ("uns", ())):
+        for name, value in getattr(data, slot).items():
+            if (isinstance(value, arrays) or sparse.issparse(value)) and np.ndim(value) <= 3:
+                yield object_element(_PLACE, f"{slot}/{name}", value, budget, known)
+
+
+def _backed(data: Any, path: str, axes: tuple[Axis, Axis], budget: Budget) -> Iterator[Element]:
+    """Streams from the file, where `data.X` of a view would load all that it covers."""
+    store = Hdf5Store(_PLACE, Path(data.filename).absolute(), budget)
+    with store.open() as root:
+        stored = next((name for name in (path, path.replace("/", ".")) if name in root), None)
+        if stored is None or (shape := shape_of(root[stored])) is None:
+            return
+        whole = node_element(store, stored, root[stored], tuple(map(Axis, shape)))
+    rows = columns = None
+    if data.is_view:
+        rows = np.arange(shape[0])[data._oidx].ravel()
+        columns = np.arange(shape[1])[data._vidx].ravel() if path == "X" else None
+
+    def read() -> Matrix:
+        return selected(whole.place, whole.read(), rows, columns, budget)
+
+    yield Element(_PLACE, path, axes, whole.dtype, read, whole.layout)

@@ -1,0 +1,139 @@
+"""Elements from the nodes of an HDF5 or zarr tree, in the encodings of any anndata version."""
+
+import math
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from zicheck.readers.arrays import Array
+from zicheck.readers.matrices import DenseMatrix, Matrix, SparseMatrix
+from zicheck.readers.rearranged import transposed
+from zicheck.readers.resources import Budget, damaged
+from zicheck.readers.source import Axis, Element, Kind, as_series, as_text, check_size, type_name
+
+SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+class Store(Protocol):
+    @property
+    def place(self) -> str: ...
+
+    @property
+    def budget(self) -> Budget: ...
+
+    def open(self, element: str = "") -> AbstractContextManager[Any]: ...
+
+    def locate(self, element: str) -> str: ...
+
+    def children(self, group: Any) -> dict[str, Any]: ...
+
+    def array(self, node: Any) -> Array: ...
+
+
+def is_array(node: Any) -> bool:
+    return hasattr(node, "dtype")
+
+
+def attribute(node: Any, name: str) -> str:
+    return as_text(node.attrs.get(name, ""))[0]
+
+
+def sparse_layout(node: Any) -> str | None:
+    if is_array(node):
+        return None
+    layout = attribute(node, "encoding-type")[:3] or attribute(node, "h5sparse_format")
+    return layout if layout in ("csr", "csc") else None
+
+
+def shape_of(node: Any) -> tuple[int, ...] | None:
+    """None for a group that encodes no array."""
+    if is_array(node):
+        return node.shape
+    if sparse_layout(node):
+        rows, columns = node.attrs.get("shape", node.attrs.get("h5sparse_shape"))
+        return int(rows), int(columns)
+    encoding = attribute(node, "encoding-type")
+    if encoding == "categorical" or encoding.startswith("nullable"):
+        return node["codes" if encoding == "categorical" else "values"].shape
+    return None
+
+
+def node_element(
+    store: Store, path: str, node: Any, axes: tuple[Axis, ...], label: str | None = None
+) -> Element:
+    if len(axes) < 2:
+        read = partial(read_column, store, path)
+        return Element(store.place, path, axes, _column_type(node), read, label=label)
+    layout = sparse_layout(node)
+    dtype = type_name((node["data"] if layout else node).dtype)
+    shape = tuple(axis.size for axis in axes)
+    matrix = partial(read_matrix, store, path, layout, shape)
+    return Element(store.place, path, axes, dtype, matrix, layout or "dense", label)
+
+
+def read_matrix(store: Store, path: str, layout: str | None, shape: tuple[int, ...]) -> Matrix:
+    place = store.locate(path)
+    with store.open(path) as node:
+        if layout is None:
+            return DenseMatrix(store.array(node))
+        parts = [store.array(node[part]) for part in SPARSE_PARTS]
+    if layout == "csr":
+        return SparseMatrix(place, (shape[0], shape[1]), *parts)
+    return transposed(place, SparseMatrix(place, (shape[1], shape[0]), *parts), store.budget)
+
+
+def named_axis(store: Store, path: str, node: Any, kind: Kind, field: str | None = None) -> Axis:
+    """An axis whose names are the column at `path`."""
+    axis = Axis(math.prod(shape_of(node) or ()), kind, partial(read_column, store, path, field))
+    check_size(store.locate(path), axis, store.budget)
+    return axis
+
+
+def _column_type(node: Any) -> str:
+    if "categories" in node.attrs or attribute(node, "encoding-type") == "categorical":
+        return "category"
+    return type_name((node if is_array(node) else node["values"]).dtype)
+
+
+def read_column(store: Store, path: str, field: str | None = None) -> pd.Series:
+    """An array, categorical or nullable column; or one `field` of an old compound table."""
+
+    def values(node: Any) -> Any:
+        size = math.prod(node.shape) * node.dtype.itemsize
+        store.budget.require(store.locate(path), "this column", size)
+        if node.dtype.kind == "O" and hasattr(node, "asstr"):
+            return node.asstr("utf-8", "replace")[...]
+        return node[...]
+
+    def categorical(codes: np.ndarray, categories: Any, attributes: Mapping) -> pd.Series:
+        levels = as_series(values(categories)) if is_array(categories) else nullable(categories)
+        ordered = bool(np.all(attributes.get("ordered", False)))
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels), ordered))
+
+    def nullable(node: Any) -> pd.Series:
+        column, missing = as_series(values(node["values"])), values(node["mask"]).astype(bool)
+        if not missing.any():
+            return column
+        return (column.astype("boolean") if column.dtype == bool else column).mask(missing)
+
+    with store.open() as root, store.open(path) as node:
+        if field is not None:
+            column = values(node)[field]
+            if (levels := root.get(f"uns/{field}_categories")) is not None:
+                return categorical(column, levels, {})
+            return as_series(column)
+        if not is_array(node):
+            if "codes" in node:
+                return categorical(values(node["codes"]), node["categories"], node.attrs)
+            return nullable(node)
+        if "categories" in node.attrs:
+            table, _, name = path.rpartition("/")
+            levels = root[f"{table}/__categories/{name}"]
+            return categorical(values(node), levels, levels.attrs)
+        if node.dtype.kind not in "biufOSUT":
+            raise damaged(store.locate(path), f"values of type {node.dtype}")
+        return as_series(values(node))
