@@ -3,12 +3,15 @@
 import inspect as introspection
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, Union
 
 import pandas as pd
 
 from zicheck import analysis, inputs, result
+from zicheck.blocks import Dataset
+from zicheck.errors import InputError
 from zicheck.findings import Finding
 from zicheck.options import Options
 from zicheck.outputs import files
@@ -88,9 +91,29 @@ class Result(result.Result):
 load = Result.load
 
 
+def _open(data: Data, options: Options) -> tuple[Dataset, Options]:
+    """Also splits comma lists of annotations, which takes the data: a name may hold a comma."""
+    dataset = inputs.open_dataset(data, options)
+
+    def names(text: str) -> list[str]:
+        if "," not in text:
+            return [text]
+        try:
+            dataset.annotation(text)
+        except InputError:
+            return [part.strip() for part in text.split(",") if part.strip()]
+        return [text]
+
+    by, covariates = (
+        [name for text in given for name in names(text)]
+        for given in (options.by, options.covariates)
+    )
+    return dataset, replace(options, by=by, covariates=covariates)
+
+
 def run(command: str, data: Data, options: Options) -> Result:
     """Any of the commands that give a `Result`, by name."""
-    finished = analysis.run(command, inputs.open_dataset(data, options), options)
+    finished = analysis.run(command, *_open(data, options))
     return Result(finished.summary, finished.tables)
 
 
@@ -159,8 +182,8 @@ def export(data: Data, dest: Location, *, force: bool = False, **keywords: Any) 
     """Write the counts and the decoder's parameters as a plain .h5ad."""
     from zicheck.outputs.export import write_export  # imports anndata
 
-    options = Options(**keywords)
-    with analysis.prepared(inputs.open_dataset(data, options), options) as ready:
+    dataset, options = _open(data, Options(**keywords))
+    with analysis.prepared(dataset, options) as ready:
         write_export(ready, Path(dest).expanduser(), options, force)
 
 

@@ -78,7 +78,7 @@ def _command(panel: str, *examples: str) -> Any:
 def _run(command: str, arguments: list[str], given: dict[str, Any]) -> None:
     given = settle(given)
     for name in given:
-        if command not in FLAGS[name].commands and not given.get("quiet"):
+        if command not in (*FLAGS[name].commands, "inspect") and "quiet" not in given:
             streams.say(f"note: {flag(name)} is for {', '.join(FLAGS[name].commands)}")
     with process.importing():
         from zicheck.cli import runs

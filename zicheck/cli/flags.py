@@ -1,6 +1,5 @@
 """Every command-line option, declared once. Defaults and ranges are those of `Options`."""
 
-import csv
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -59,10 +58,10 @@ _GROUPS = {
             list,
             "KEY",
             "Also group cells by this annotation. Repeatable.",
-            ("check", "residuals", "simulate"),
+            ("check", "residuals", "simulate", "export"),
         ),
         "within": Flag(str, "KEY", "A verdict for each group of this annotation too.", _CHECK),
-        "replicates": Flag(int, "R", "Replicates from the decoder.", ("check", "simulate")),
+        "replicates": Flag(int, "R", "Replicates, and draws of posterior latent states."),
         "bootstrap": Flag(int, "R", "Refits of simulated NB counts per flagged gene.", _CHECK),
         "seed": Flag(int, "N", "The seed of all that is random."),
         "method": Flag(
@@ -72,8 +71,8 @@ _GROUPS = {
     },
     "Thresholds of the verdict": {
         "fdr": Flag(float, "X", "The false discovery rate.", _CHECK),
-        "min_mean": Flag(float, "X", "Test only genes with at least this mean.", _CHECK),
-        "min_nonzero": Flag(int, "N", "Test only genes non-zero in this many cells.", _CHECK),
+        "min_mean": Flag(float, "X", "Test only genes with at least this mean."),
+        "min_nonzero": Flag(int, "N", "Test only genes non-zero in this many cells."),
         "min_pi": Flag(float, "X", "An excess needs this share of extra zeros.", _CHECK),
         "min_extra_zeros": Flag(float, "N", "An excess needs this many extra zeros.", _CHECK),
         "min_gain": Flag(float, "X", "An excess needs this log-likelihood gain per cell.", _CHECK),
@@ -159,22 +158,14 @@ def with_flags(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def _comma_list(texts: list[str]) -> list[str]:
-    """Double quotes keep a name with a comma whole."""
-    rows = csv.reader((" ".join(text.splitlines()) for text in texts), skipinitialspace=True)
-    return [word.strip() for row in rows for word in row if word.strip()]
-
-
 def settle(given: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, with lists split and choices in lower case."""
+    """The options that were given, with choices in lower case."""
     settled = {}
     for name, value in given.items():
         spec = FLAGS[name]
         if value is None or value == _default(name):
             continue
-        if spec.kind is list:
-            value = _comma_list(value)
-        if value in ("", []):
+        if value in ("", [""]):
             raise UsageError(flag(name), "is empty", "Give a value, or leave the option out.")
         if spec.choices and (value := value.lower()) not in spec.choices:
             advice = f"Give {' or '.join(spec.choices)}."

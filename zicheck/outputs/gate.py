@@ -9,8 +9,8 @@ from zicheck.findings import GATE_CODES
 
 def gate_codes(given: str | Iterable[str]) -> list[str]:
     """The codes in their usual spelling; an unknown one is refused."""
-    texts = [given] if isinstance(given, str) else given
-    codes = [text.strip().lower().replace("-", "_") for text in texts]
+    text = given if isinstance(given, str) else ",".join(given)
+    codes = [word.strip().lower().replace("-", "_") for word in text.split(",") if text]
     for code in codes:
         if code not in GATE_CODES:
             advice = f"Give any of: {', '.join(GATE_CODES)}."
