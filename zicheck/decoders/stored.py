@@ -61,7 +61,9 @@ def converted(
     role: str, values: np.ndarray, place: str, labels: Labels, start: int | None
 ) -> np.ndarray:
     """Checked means, exposures, alpha or pi. `start` is the first cell, if rows are cells."""
-    values = np.require(values, np.float32 if values.dtype == np.float32 else np.float64, "CW")
+    values = np.require(
+        values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "W"]
+    )
     with np.errstate(all="ignore"):
         result = values
         if role == "theta":

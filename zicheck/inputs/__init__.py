@@ -1,5 +1,6 @@
 """From what the user gave, a file and options, to a Dataset."""
 
 from zicheck.inputs.dataset import open_dataset
+from zicheck.inputs.inspection import inspect_file
 
-__all__ = ["open_dataset"]
+__all__ = ["inspect_file", "open_dataset"]

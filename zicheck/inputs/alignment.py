@@ -1,14 +1,14 @@
 """Lines elements up with the counts: by name where both have names, else by position."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from zicheck.errors import InputError
 from zicheck.inputs.orientation import ask_orientation
-from zicheck.readers.matrices import Matrix, dense
+from zicheck.readers.matrices import Matrix, dense, in_memory
 from zicheck.readers.rearranged import selected, transposed
 from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape, listing
@@ -27,6 +27,7 @@ class Dimension:
         self._source = source
         self._budget = budget
         self._matches: dict[Axis, np.ndarray | None] = {axis: None}
+        self._spelt: dict[Axis, tuple[pd.Index, pd.Index] | None] = {}
 
     @property
     def size(self) -> int:
@@ -45,7 +46,7 @@ class Dimension:
             return 2
         if axis.kind:
             return 0
-        if axis.names is not None and not _numbered(axis.names) and self._shared(axis) is not None:
+        if axis.names is not None and not _numbered(axis.names) and self._shared(axis):
             return 2
         sizes = (self.axis.size, self.leader.size if self.leader else None)
         return int(axis.size in sizes)
@@ -134,6 +135,11 @@ class Dimension:
 
     def _shared(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
         """Both sets of names in the spelling that matches most, if that is at least half."""
+        if axis not in self._spelt:
+            self._spelt[axis] = self._best_spelling(axis)
+        return self._spelt[axis]
+
+    def _best_spelling(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
         best, most = None, (min(axis.size, self.axis.size) - 1) // 2
         for mine, other in self._spellings(axis):
             common = min(mine.isin(other).sum(), other.isin(mine).sum())
@@ -172,6 +178,12 @@ def _numbered(names: np.ndarray) -> bool:
     return all(name == f"{first[:-1]}{at}" for at, name in enumerate(names, int(first[-1])))
 
 
+def as_matrix(column: Element, gene: Axis, budget: Budget) -> Element:
+    """One gene's values, as a matrix of one column."""
+    values = column.load(budget).to_numpy(np.float64, na_value=np.nan)[:, None]
+    return replace(column, axes=(*column.axes, gene), read=lambda: in_memory(column.place, values))
+
+
 @dataclass(frozen=True)
 class Placed:
     """An element with its axes told apart. It may lack either, or both."""
@@ -208,6 +220,10 @@ class Frame:
                 scores[self._turned_when_square(element)] += 1
             if any(scores):
                 return Placed(element, *(axes if scores[0] > scores[1] else axes[::-1]))
+        elif along == "genes" and self.genes.axis.size == 1 and element.shape not in ((), (1,)):
+            return Placed(
+                as_matrix(element, self.genes.axis, self.budget), axes[0], self.genes.axis
+            )
         if len(axes) < 3:
             dimension = self.cells if along == "cells" else self.genes
             for axis in axes:

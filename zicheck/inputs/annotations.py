@@ -128,11 +128,6 @@ def read_offset(value: Any, files: Files, frame: Frame, labels: Labels) -> np.nd
     return converted("offset", exposures[:, None], place, labels, 0)[:, 0]
 
 
-def gene_names(given: Sequence[Any]) -> list[str]:
-    """Every name that --genes could mean, without looking at any file."""
-    return [part.strip() for each in given for part in {str(each), *str(each).split(",")}]
-
-
 def choose_genes(given: Sequence[Any], files: Files, frame: Frame) -> np.ndarray | None:
     if not len(given):
         return None

@@ -9,18 +9,12 @@ from scipy.sparse import csr_array
 from zicheck import limits
 from zicheck.decoders.stored import Labels
 from zicheck.errors import InputError
-from zicheck.readers.matrices import Matrix, dense, sparse_block
+from zicheck.readers.matrices import Matrix, compressed, dense, not_counts, sparse_block
 from zicheck.readers.resources import Budget
 from zicheck.readers.source import Element, Source, describe_shape, listing
 
 _MINIFIED = "_scvi_adata_minify_type"
 _RAW_COUNTS = "Give raw counts, before any normalisation or log, with --counts."
-
-
-def not_counts(values: np.ndarray) -> np.ndarray:
-    values = np.asarray(values, np.float64)
-    with np.errstate(invalid="ignore"):
-        return ~((values >= 0) & (values <= limits.MAX_COUNT) & (values == np.floor(values)))
 
 
 def _sample(element: Element, budget: Budget) -> np.ndarray:
@@ -32,6 +26,8 @@ def holds_counts(element: Element, budget: Budget) -> bool:
     """Judged by its first values; the rest are checked as they are read."""
     if not element.numeric or element.dtype == "bool" or len(element.axes) != 2:
         return False
+    if {"obsm", "varm", "uns"} & set(element.path.split("/")):
+        return False
     sample = _sample(element, budget)
     return bool(sample.any()) and not not_counts(sample).any()
 
@@ -40,7 +36,7 @@ def counts_advice(source: Source, wrong: Element, budget: Budget) -> str:
     """Names the elements that do hold counts."""
     others = []
     for each in source.matrices:
-        if each is not wrong and not {"obsm", "varm", "uns"} & set(each.path.split("/")):
+        if each is not wrong:
             try:
                 others += [each.path] * holds_counts(each, budget)
             except InputError:
@@ -59,11 +55,12 @@ def default_counts(source: Source, budget: Budget) -> Element:
     if not assays:
         problem = "holds no matrix" + (" where counts are usually kept" if source.matrices else "")
         raise InputError(source.place, problem, f"{_RAW_COUNTS} {source.contents()}")
-    chosen = [
-        found
-        for candidates in assays.values()
-        if (found := next((each for each in candidates if holds_counts(each, budget)), None))
+    if [len(candidates) for candidates in assays.values()] == [1]:
+        return next(iter(assays.values()))[0]
+    firsts = [
+        next((e for e in found if holds_counts(e, budget)), None) for found in assays.values()
     ]
+    chosen = [each for each in firsts if each]
     if len(chosen) > 1:
         what = {"cellranger": "genomes", "h5mu": "modalities"}.get(
             source.format.partition("-")[0], "matrices"
@@ -128,7 +125,7 @@ class CheckedCounts:
     def read(self, start: int, stop: int) -> csr_array:
         block = self.matrix.read(start, stop)
         if isinstance(block, np.ndarray):
-            block = _compressed(block)
+            block = compressed(block)
         with np.errstate(invalid="ignore"):
             data = block.data.astype(np.int32, copy=False)
         lowest = data.min(initial=1)
@@ -151,15 +148,3 @@ class CheckedCounts:
         cell = start + int(np.searchsorted(block.indptr, entry, "right")) - 1
         where = self.labels.at(cell, block.indices[entry])
         raise InputError(self.place, _problem(block.data[entry], where), self.advice)
-
-
-def _compressed(block: np.ndarray) -> csr_array:
-    """Several times as fast as scipy's conversion, which goes through coordinates."""
-    rows, columns = block.shape
-    values = block.ravel()
-    positions = np.flatnonzero(values != 0)
-    firsts = np.arange(rows + 1) * columns
-    pointers = np.searchsorted(positions, firsts)
-    data = values.take(positions)
-    positions -= np.repeat(firsts[:-1], np.diff(pointers))
-    return sparse_block(data, positions, pointers, columns)

@@ -1,6 +1,5 @@
 """Opens the counts, finds their decoder, and aligns everything to the same cells and genes."""
 
-import os
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,27 +19,28 @@ from zicheck.decoders.stored import (
 )
 from zicheck.errors import InputError
 from zicheck.findings import Finding
-from zicheck.inputs.alignment import Dimension, Frame, Placed
+from zicheck.inputs.alignment import Dimension, Frame, Placed, as_matrix
 from zicheck.inputs.annotations import (
     Annotations,
     choose_genes,
-    gene_names,
     read_held_out,
     read_offset,
 )
 from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
+from zicheck.inputs.models import counts_beside_model, scvi_model
 from zicheck.inputs.orientation import ask_orientation, genes_in_rows
 from zicheck.inputs.references import Files, find
 from zicheck.options import Options
-from zicheck.readers.matrices import in_memory
 from zicheck.readers.source import Axis, Element, check_size, listing
+from zicheck.readers.tables import CELL_HEADINGS
 
 _BUILT_IN_OFFSETS = ("decoder", "library", "none")
 
 
 def open_dataset(data: Any, options: Options) -> Dataset:
     """`data` is a path, "-" for standard input, or an AnnData, which is never changed."""
+    data, options = counts_beside_model(data, options)
     return Opening(Files(data, options), options).dataset()
 
 
@@ -52,7 +52,7 @@ class Opening:
         self.options = options
         self.notes: list[str] = []
         self.findings: list[Finding] = []
-        self.model = _scvi_model(options)
+        self.model = scvi_model(options)
         self.parameters = given_parameters(files, options)
         self.counts = self._place_counts(self._choose_counts())
         source, budget = files.source_of(self.counts.element), files.budget
@@ -72,15 +72,13 @@ class Opening:
         if given is not None:
             counts = files.resolve("counts", given, default, lambda each: len(each.axes) == 2)
         else:
-            counts = self.model and find(files.main, self.model.counts_element)
-            counts = counts or default(files.main)
+            own = find(files.main, self.model.counts_element) if self.model else None
+            counts = own or default(files.main)
         source = files.source_of(counts)
         check_counts(source, counts, files.budget)
         self.notes += source.notes if source else ()
         if len(counts.axes) == 1:  # one gene
-            values = counts.load(files.budget).to_numpy(np.float64, na_value=np.nan)[:, None]
-            axes = (counts.axes[0], Axis.named([counts.name or "gene"], "genes"))
-            return replace(counts, axes=axes, read=partial(in_memory, counts.place, values))
+            return as_matrix(counts, Axis.named([counts.name or "gene"], "genes"), files.budget)
         return counts
 
     def _place_counts(self, counts: Element) -> Placed:
@@ -91,11 +89,15 @@ class Opening:
         gene_axes = [each.axes[0] for each in dispersions if len(each.axes) == 1]
         gene_axes += [a for e in self.parameters.values() for a in e.axes if a.kind == "genes"]
         gene_axes += [Axis.named(self.model.genes)] if self.model else []
-        turned = genes_in_rows(
-            counts, self.options.genes_in, gene_axes, gene_names(self.options.genes)
-        )
+        genes_in = self.options.genes_in
+        if source and source.format == "table" and not genes_in:
+            about_cells = {*CELL_HEADINGS, *map(str.casefold, self.files.headings.annotations)}
+            about_cells -= {each.name.casefold() for each in self.parameters.values()}
+            if any(each.name.casefold() in about_cells for each in source.elements):
+                genes_in = "columns"
+        turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes)
         rows, columns = counts.axes
-        if turned is None and counts.layout == "table":
+        if turned is None and counts.layout in ("table", "coordinates"):
             if columns.size > 1 and (rows.names is not None or columns.names is None):
                 raise ask_orientation(counts)
         elif turned is None:
@@ -128,13 +130,11 @@ class Opening:
             self.notes += bound.notes
         elif placed:
             decoder = self._stored_decoder(placed, labels)
-            batch = self._exported("batch")
+            batch = self._exported_batch()
         elif options.model is not None and not _is(options.model, "builtin"):
             decoder = CustomDecoder(options.model, labels, len(cells), options.scale_by_library)
         self._check_conditioning(decoder)
-        mask = options.held_out
-        if mask is None and placed and self._was_exported():
-            mask = next((p for p in ("obs/held_out", "layers/held_out") if files.main.get(p)), None)
+        mask = self._stored_mask(placed) if options.held_out is None else options.held_out
         return Dataset(
             place=files.main.place,
             counts=counts,
@@ -200,10 +200,8 @@ class Opening:
                 row = frame.column(each).to_numpy(np.float64, na_value=np.nan)[None, :]
                 row = converted(role, row, place, own, None)
                 parameters[role] = Shared(np.broadcast_to(row, (1, frame.genes.size)).copy())
-        parts = [
-            f"{'means' if role == 'mean' else role.replace('_', ' ')} {files.describe(each.element)}"
-            for role, each in placed.items()
-        ]
+        words = {role: role.replace("_", " ") for role in placed} | {"mean": "means"}
+        parts = [f"{words[role]} {files.describe(each.element)}" for role, each in placed.items()]
         scale = self.options.scale_by_library
         parts[0] += " scaled to each cell's total" if scale else ""
         return StoredDecoder(parameters, frame.genes.size, scale, ", ".join(parts))
@@ -221,12 +219,20 @@ class Opening:
             problem = "--scale-by-library rescales stored means, and none are in use"
             raise InputError(place, problem, "Name them with --mean, or leave the option out.")
 
-    def _was_exported(self) -> bool:
-        return self.files.main.get("uns/zicheck_export") is not None
+    def _stored_mask(self, placed: dict[str, Placed]) -> str | None:
+        """As `export` leaves it, beside the means that it is about."""
+        main = self.files.main
+        if placed and placed["mean"].element.origin == main.place:
+            for path in ("obs/held_out", "layers/held_out"):
+                if (mask := main.get(path)) and mask.dtype == "bool":
+                    self.notes.append(f"{path} marks what the model was not trained on.")
+                    return path
+        return None
 
-    def _exported(self, key: str) -> str | None:
-        element = self.files.main.get(f"uns/zicheck_{key}")
-        return None if element is None or element.axes else str(element.load(self.files.budget)[0])
+    def _exported_batch(self) -> str | None:
+        element = self.files.main.get("uns/zicheck_batch")
+        name = str(element.load(self.files.budget)[0]) if element and not element.axes else None
+        return name if self.files.main.get(f"obs/{name}") else None
 
     def _offset(self, labels: Labels) -> Any:
         offset = self.options.offset
@@ -242,13 +248,3 @@ class Opening:
 
 def _is(value: Any, *words: str) -> bool:
     return isinstance(value, str) and value in words
-
-
-def _scvi_model(options: Options) -> Any:
-    model = options.model
-    saved = isinstance(model, str | os.PathLike) and not _is(model, "builtin")
-    if not saved and not hasattr(model, "module"):
-        return None
-    from zicheck.decoders.scvi import open_model  # PyTorch takes seconds to import
-
-    return open_model(model, options.trust_model)

@@ -9,7 +9,7 @@ from zicheck.errors import InputError
 from zicheck.readers.source import Axis, Element, describe_shape
 
 _GENE_TITLE = re.compile(
-    r"(ensembl|hgnc|mgi)?.?(gene|feature|symbol|transcript)s?.?(id|name|symbol)?s?"
+    r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?.?(id|name|symbol)?s?"
 )
 _CELL_TITLE = re.compile(r"(cell|barcode|sample|spot|obs)s?.?(id|name|barcode)?s?")
 _GENE_NAME = re.compile(

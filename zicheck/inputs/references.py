@@ -5,12 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError
 from zicheck.options import Options, flag
 from zicheck.readers.formats import open_source
-from zicheck.readers.objects import object_element
+from zicheck.readers.objects import object_element, read_object
 from zicheck.readers.resources import Budget
 from zicheck.readers.source import Element, Source, listing
+from zicheck.readers.tables import Headings
 
 
 def is_file(text: str) -> bool:
@@ -25,12 +27,21 @@ def is_number(text: str) -> bool:
     return True
 
 
+def _headings(options: Options) -> Headings:
+    elements = [getattr(options, name) for name in (*ROLES, "within", "held_out", "offset")]
+    elements += [name for name in options.by if name != "mean"]
+    names = [name for name in (*elements, *options.covariates) if isinstance(name, str)]
+    genes = [part.strip() for each in options.genes for part in {str(each), *str(each).split(",")}]
+    return Headings([name for name in names if not is_number(name)], genes)
+
+
 class Files:
     """The main input, and the other files that options have named so far."""
 
     def __init__(self, data: Any, options: Options) -> None:
         self.budget = Budget(options.memory, options.cores)
-        self.main = open_source(data, self.budget)
+        self.headings = _headings(options)
+        self.main = open_source(data, self.budget, self.headings)
         self.sources = [self.main]
         self._by_path = {}
         if isinstance(data, str | os.PathLike):
@@ -64,7 +75,8 @@ class Files:
         if isinstance(value, os.PathLike):
             return default(self.open(os.fspath(value)))
         if hasattr(value, "obs_names"):
-            source = open_source(value, self.budget)
+            source = read_object(value, self.budget, f"the AnnData given as {option}")
+            self.sources.append(source)
             return default(source)
         if not isinstance(value, str):
             return object_element(f"the given {option}", "", value, self.budget)

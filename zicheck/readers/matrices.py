@@ -1,15 +1,16 @@
 """Dense and sparse matrices behind one interface, safe to hand to compiled code."""
 
 import math
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from zicheck import limits
 from zicheck.readers.arrays import Array, MemoryArray
 from zicheck.readers.resources import Once, damaged
 
-Block = np.ndarray | csr_array
+Block: TypeAlias = np.ndarray | csr_array
 _SAMPLE = 100_000
 
 
@@ -100,10 +101,28 @@ def sparse_block(
     """From arrays known to be sound. The constructor would copy those that are views."""
     index_type = np.int32 if len(data) < 2**31 else np.int64
     block = csr_array((len(pointers) - 1, columns))
-    block.data = np.require(data, requirements="CW")
-    block.indices = np.require(indices, index_type, "CW")
-    block.indptr = np.require(pointers, index_type, "CW")
+    block.data = np.require(data, requirements=["C", "W"])
+    block.indices = np.require(indices, index_type, ["C", "W"])
+    block.indptr = np.require(pointers, index_type, ["C", "W"])
     return block
+
+
+def compressed(block: np.ndarray) -> csr_array:
+    """Several times as fast as scipy's conversion, which goes through coordinates."""
+    rows, columns = block.shape
+    values = block.ravel()
+    positions = np.flatnonzero(values != 0)
+    firsts = np.arange(rows + 1) * columns
+    pointers = np.searchsorted(positions, firsts)
+    data = values.take(positions)
+    positions -= np.repeat(firsts[:-1], np.diff(pointers))
+    return sparse_block(data, positions, pointers, columns)
+
+
+def not_counts(values: np.ndarray) -> np.ndarray:
+    values = np.asarray(values, np.float64)
+    with np.errstate(invalid="ignore"):
+        return ~((values >= 0) & (values <= limits.MAX_COUNT) & (values == np.floor(values)))
 
 
 def in_memory(place: str, values: Block) -> DenseMatrix | SparseMatrix:

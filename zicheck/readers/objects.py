@@ -18,8 +18,6 @@ from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Source, type_name
 from zicheck.readers.trees import node_element, shape_of
 
-_PLACE = "AnnData"
-
 
 def as_array(values: Any) -> np.ndarray:
     """Also takes tensors, and the rows of lazy arrays."""
@@ -76,11 +74,11 @@ def _matrix(place: str, value: Any, budget: Budget) -> Matrix:
     return in_memory(place, value.tocsr())
 
 
-def read_object(data: Any, budget: Budget) -> Source:
+def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
     if not hasattr(data, "obs_names") or not hasattr(data, "layers"):
         element = object_element(type(data).__name__, "X", data, budget)
         return Source(element.origin, "array", [element], {"": ["X"]})
-    elements = list(_anndata_elements(data, budget))
+    elements = list(_anndata_elements(place, data, budget))
 
     def lookup(path: str) -> Element | None:
         value: Any = {"uns": data.uns}
@@ -88,45 +86,45 @@ def read_object(data: Any, budget: Budget) -> Source:
             if not isinstance(value, Mapping | pd.DataFrame) or key not in value:
                 return None
             value = value[key]
-        return None if isinstance(value, Mapping) else object_element(_PLACE, path, value, budget)
+        return None if isinstance(value, Mapping) else object_element(place, path, value, budget)
 
-    return Source(_PLACE, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
+    return Source(place, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
 
 
-def _anndata_elements(data: Any, budget: Budget) -> Iterator[Element]:
+def _anndata_elements(place: str, data: Any, budget: Budget) -> Iterator[Element]:
     cells, genes = Axis.named(data.obs_names, "cells"), Axis.named(data.var_names, "genes")
     tables = {"obs": (data.obs, cells), "var": (data.var, genes)}
     if data.isbacked:
-        yield from _backed(data, "X", (cells, genes), budget)
+        yield from _backed(place, data, "X", (cells, genes), budget)
     elif data.X is not None:
-        yield object_element(_PLACE, "X", data.X, budget, (cells, genes))
+        yield object_element(place, "X", data.X, budget, (cells, genes))
     for name in data.layers:
         if name is not None:
-            yield object_element(
-                _PLACE, f"layers/{name}", data.layers[name], budget, (cells, genes)
-            )
+            yield object_element(place, f"layers/{name}", data.layers[name], budget, (cells, genes))
     if (raw := data.raw) is not None:
         raw_genes = Axis.named(raw.var_names, "genes")
         tables["raw/var"] = raw.var, raw_genes
         if data.isbacked:
-            yield from _backed(data, "raw/X", (cells, raw_genes), budget)
+            yield from _backed(place, data, "raw/X", (cells, raw_genes), budget)
         else:
-            yield object_element(_PLACE, "raw/X", raw.X, budget, (cells, raw_genes))
+            yield object_element(place, "raw/X", raw.X, budget, (cells, raw_genes))
     for table, (frame, axis) in tables.items():
         for name, column in frame.items():
             read = partial(column.reset_index, drop=True)
             dtype = type_name(column.dtype)
-            yield Element(_PLACE, f"{table}/{name}", (axis,), dtype, read, label=str(name))
+            yield Element(place, f"{table}/{name}", (axis,), dtype, read, label=str(name))
     arrays = np.ndarray | np.generic | pd.DataFrame | pd.Series | str | int | float
     for slot, known in (("obsm", (cells,)), ("varm", (genes,)), ("uns", ())):
         for name, value in getattr(data, slot).items():
             if (isinstance(value, arrays) or sparse.issparse(value)) and np.ndim(value) <= 3:
-                yield object_element(_PLACE, f"{slot}/{name}", value, budget, known)
+                yield object_element(place, f"{slot}/{name}", value, budget, known)
 
 
-def _backed(data: Any, path: str, axes: tuple[Axis, Axis], budget: Budget) -> Iterator[Element]:
+def _backed(
+    place: str, data: Any, path: str, axes: tuple[Axis, Axis], budget: Budget
+) -> Iterator[Element]:
     """Streams from the file, where `data.X` of a view would load all that it covers."""
-    store = Hdf5Store(_PLACE, Path(data.filename).absolute(), budget)
+    store = Hdf5Store(place, Path(data.filename).absolute(), budget)
     with store.open() as root:
         stored = next((name for name in (path, path.replace("/", ".")) if name in root), None)
         if stored is None or (shape := shape_of(root[stored])) is None:
@@ -140,4 +138,4 @@ def _backed(data: Any, path: str, axes: tuple[Axis, Axis], budget: Budget) -> It
     def read() -> Matrix:
         return selected(whole.place, whole.read(), rows, columns, budget)
 
-    yield Element(_PLACE, path, axes, whole.dtype, read, whole.layout)
+    yield Element(place, path, axes, whole.dtype, read, whole.layout)

@@ -62,11 +62,16 @@ class Element:
     def numeric(self) -> bool:
         return self.dtype not in ("text", "category")
 
+    @cached_property
+    def _matrix(self) -> Any:
+        """Made once, as it keeps what it has decoded."""
+        return self.read()
+
     def load(self, budget: Budget) -> Any:
         """`read`, once the sizes that the file claims have been checked."""
         for axis in self.axes:
             check_size(self.place, axis, budget)
-        values = self.read()
+        values = self._matrix if len(self.axes) > 1 else self.read()
         if len(self.axes) == 1 and len(values) != self.shape[0]:
             raise damaged(self.place, f"{len(values):,} values where {self.shape[0]:,} belong")
         return values

@@ -1,0 +1,201 @@
+"""CSV and TSV: one matrix, `table`, with any columns of annotations beside it."""
+
+import gzip
+import io
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from zicheck.errors import InputError
+from zicheck.readers.delimited import NAME_HEADING, Grid, read_grid
+from zicheck.readers.matrices import Matrix, in_memory, not_counts
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Axis, Element, Source, listing
+
+# Headings, in lower case, that mark a column of numbers as neither a gene nor a cell.
+CELL_HEADINGS = frozenset(
+    (
+        *("library", "library_size", "total_counts", "n_counts", "ncount_rna", "nfeature_rna"),
+        *("n_genes", "size_factor", "offset", "batch", "cluster", "leiden", "louvain", "donor"),
+        *("seurat_clusters", "cell_type", "celltype", "condition", "group", "held_out"),
+    )
+)
+_OTHER_HEADINGS = frozenset(("total", "sum", "length", "start", "end", "chr", "id", "gene_id"))
+# Rows that sum up the others: a spreadsheet's, and htseq-count's.
+_SUMMARY_ROWS = frozenset(
+    (
+        *("total", "totals", "grand total", "sum", "__no_feature", "__ambiguous"),
+        *("__too_low_aqual", "__not_aligned", "__alignment_not_unique"),
+    )
+)
+_LISTED_COLUMNS = 30
+_LONGEST_LINE = 2**26
+
+
+@dataclass(frozen=True)
+class Headings:
+    """What the options say about a table's columns."""
+
+    annotations: Collection[str] = ()
+    genes: Collection[str] = ()
+
+
+def read_table(place: str, stream: Any, headings: Headings, budget: Budget) -> Source:
+    """`stream` gives bytes, and can peek."""
+    if stream.peek(2)[:2] == b"\x1f\x8b":
+        stream = gzip.GzipFile(fileobj=stream)
+    text = io.TextIOWrapper(stream, "utf-8-sig", newline="")
+    try:
+        grid = read_grid(place, iter(partial(text.readline, _LONGEST_LINE), ""), budget)
+    except UnicodeError as error:
+        advice = "Save a table as CSV UTF-8. docs/inputs.md lists the other formats that are read."
+        raise InputError(place, "is neither UTF-8 text nor of a known format", advice) from error
+    finally:
+        text.detach()
+    return _Table(place, grid).source(headings)
+
+
+class _Table:
+    def __init__(self, place: str, grid: Grid) -> None:
+        self.place, self.grid = place, grid
+        self.notes = grid.notes
+        height, width = grid.numbers.shape
+        self.header = grid.header or [f"V{column + 1}" for column in range(width)]
+        summary = np.array([name.lower() in _SUMMARY_ROWS for name in grid.first_column])
+        self.kept = np.flatnonzero(~summary | summary.all())
+        if len(self.kept) < height:
+            dropped = listing(np.array(grid.first_column)[summary])
+            self.notes.append(f"Left out the summary rows of {place}: {dropped}.")
+        self.numbers = grid.numbers[self.kept] if len(self.kept) < height else grid.numbers
+        self.filled = len(self.kept) - self._per_column(np.isnan(self.numbers.data))
+        # A few words among numbers are slips, which must not turn a gene into an annotation.
+        self.text = {j for j, words in grid.words.items() if len(words) > self.filled[j]}
+        self.used = [
+            column
+            for column in range(width)
+            if self.filled[column] or column in self.text or (grid.header and grid.header[column])
+        ]
+        if not self.used:
+            raise InputError(place, "has no values", "Give a file that holds a table.")
+        self.names = self._column_of_names()
+        title = "" if self.names is None else self.header[self.names]
+        self.rows = Axis(len(self.kept), title=title)
+        if self.names is not None:
+            self.rows = Axis.named(self._spelt(self.names).fillna("NA"), title=title)
+
+    def _per_column(self, marked: np.ndarray) -> np.ndarray:
+        return np.bincount(self.numbers.indices[marked], minlength=self.numbers.shape[1])
+
+    def _column_of_names(self) -> int | None:
+        first, *others = self.used
+
+        def headed(column: int) -> bool:
+            return bool(self.grid.header and NAME_HEADING.fullmatch(self.header[column]))
+
+        if not others:
+            return None
+        if self.grid.lacks_corner and len(set(self.grid.first_column)) < len(self.grid.lines):
+            problem = "its header is one field short, but its first column cannot be row names"
+            advice = "Give each column one heading; write decimals with a point."
+            if first not in self.text:
+                raise InputError(self.place, problem, advice)
+        if first in self.text:
+            return first
+        if not headed(first) or self.header[first] == "x":
+            return None
+        if len(others) > 1 and others[0] in self.text and headed(others[0]):
+            self.used = others  # R and pandas put row numbers before a column of names
+            return others[0]
+        return first
+
+    def _numbers(self, column: int) -> np.ndarray:
+        return self.numbers[:, [column]].toarray()[:, 0]
+
+    def _spelt(self, column: int) -> pd.Series:
+        words = self.grid.words.get(column, {})
+        values = zip(self.kept.tolist(), self._numbers(column).tolist(), strict=True)
+        first = self.grid.first_column
+        spelt = [
+            words.get(row) or (None if x != x else first[row] if column == 0 else f"{x:.15g}")
+            for row, x in values
+        ]
+        return pd.Series(spelt, dtype=object)
+
+    def _refuse_words(self, columns: Collection[int]) -> None:
+        for column in sorted(self.grid.words.keys() & columns):
+            row, word = next(iter(self.grid.words[column].items()))
+            where = f"line {self.grid.lines[row]}, column {self.header[column]}"
+            advice = "Put a plain number there. If the column is an annotation, name it with --by."
+            raise InputError(self.place, f"{where}: {word[:60]!r} is not a number", advice)
+
+    def _column(self, column: int, named: bool) -> Element:
+        """`named` as an annotation, it may mix words with numbers."""
+        text = column in self.text or (named and column in self.grid.words)
+        dtype = "text" if text else "bool" if column in self.grid.booleans else "float64"
+
+        def read() -> pd.Series:
+            if text:
+                return self._spelt(column)
+            self._refuse_words([column])
+            values = pd.Series(self._numbers(column))
+            if dtype == "bool" and values.dropna().isin((0, 1)).all():
+                return values.astype("boolean" if values.hasnans else bool)
+            whole = not not_counts(values.abs().to_numpy()).any()
+            return values.astype(np.int64) if whole else values
+
+        name = self.header[column]
+        return Element(self.place, name, (self.rows,), dtype, read, "table", name)
+
+    def source(self, headings: Headings) -> Source:
+        named = {name.casefold() for name in headings.annotations}
+        columns = [column for column in self.used if column != self.names or self.header[column]]
+        numeric = [j for j in columns if j != self.names and j not in self.text]
+        inside = self._matrix_columns(numeric, named, headings.genes)
+        outside = set(columns).difference(inside)
+        if aside := [j for j in numeric if j in outside and self.header[j].casefold() not in named]:
+            names = listing(self.header[column] for column in aside)
+            self.notes.append(f"Columns taken as annotations, not counts: {names}.")
+        elements = [
+            self._column(column, self.header[column].casefold() in named)
+            for column in columns
+            if column in outside or len(inside) <= _LISTED_COLUMNS
+        ]
+
+        def lookup(name: str) -> Element | None:
+            return self._column(self.header.index(name), False) if name in self.header else None
+
+        def read() -> Matrix:
+            self._refuse_words(inside)
+            return in_memory(self.place, self.numbers[:, inside])
+
+        if inside:
+            names_inside = [self.header[column] for column in inside]
+            across = Axis.named(names_inside) if self.grid.header else Axis(len(inside))
+            dtype = "bool" if self.grid.booleans.issuperset(inside) else "float64"
+            elements.insert(
+                0, Element(self.place, "table", (self.rows, across), dtype, read, "table")
+            )
+        return Source(self.place, "table", elements, {"": ["table"]}, self.notes, lookup)
+
+    def _matrix_columns(
+        self, numeric: list[int], named: set[str], genes: Collection[str]
+    ) -> list[int]:
+        genes = {name.casefold() for name in genes}
+        chosen = {column for column in numeric if self.header[column].casefold() in genes}
+        doubtful = set() if self.grid.booleans.issuperset(numeric) else set(self.grid.booleans)
+        if chosen:  # a data frame with a response: measurements beside it are no genes
+            doubtful.update(
+                np.flatnonzero(self._per_column(not_counts(self.numbers.data))).tolist()
+            )
+        free = [column for column in numeric if self.header[column].casefold() not in named]
+        known = CELL_HEADINGS | _OTHER_HEADINGS
+        inside = [
+            column
+            for column in free
+            if column in chosen or not (column in doubtful or self.header[column].lower() in known)
+        ]
+        return inside or free
