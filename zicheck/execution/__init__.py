@@ -1,1 +1,25 @@
+"""Runs a function over cell ranges or gene batches. Knows no statistics."""
 
+import contextlib
+from collections.abc import Iterator
+
+from threadpoolctl import threadpool_limits
+
+from zicheck.execution.executor import Executor, advance
+from zicheck.execution.threads import ThreadExecutor
+from zicheck.options import Options
+
+__all__ = ["Executor", "advance", "open_executor"]
+
+
+@contextlib.contextmanager
+def open_executor(options: Options) -> Iterator[Executor]:
+    # Our tasks already fill the cores, and one BLAS thread gives the same sums everywhere.
+    with threadpool_limits(1, user_api="blas"):
+        if options.scheduler is None:
+            yield ThreadExecutor(options)
+        else:
+            from zicheck.execution.cluster import connect
+
+            with connect(options) as executor:
+                yield executor

@@ -55,3 +55,17 @@ def _independent(scaled: np.ndarray) -> np.ndarray:
             kept.append(column)
             gram = gram - np.outer(gram[column], gram[column]) / gram[column, column]
     return np.array(kept, dtype=int)
+
+
+class Covariates:
+    """Per-cell numbers, which enter linearly, and factors, which enter as 0/1 columns."""
+
+    def __init__(self, numbers: list[np.ndarray], factors: list[np.ndarray]) -> None:
+        self._numbers = numbers
+        self._factors = [(codes, np.unique(codes)[1:]) for codes in factors]
+        self.size = len(numbers) + sum(len(levels) for _, levels in self._factors)
+
+    def columns(self, cells: np.ndarray) -> np.ndarray:
+        numbers = [values[cells, None] for values in self._numbers]
+        factors = [codes[cells, None] == levels for codes, levels in self._factors]
+        return np.hstack([np.empty((len(cells), 0)), *numbers, *factors])

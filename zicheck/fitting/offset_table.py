@@ -62,7 +62,7 @@ class OffsetTable:
         """A block of cells. Entries with an exposure of 0 are left out."""
         offset_tables.tally_offsets(
             *(counts.indptr[:-1].copy(), counts.indptr[1:], counts.indices, counts.data),
-            *(np.ascontiguousarray(exposure), self._rows, self._lowest, self._shift),
+            *(exposure, self._rows, self._lowest, self._shift),
             *(self._entries, self._positives, self._histogram),
         )
 
@@ -100,7 +100,9 @@ class OffsetTable:
 
         gene, slot, rank = np.nonzero(positives[..., SUMS:])
         count, mean = offset_tables.unpack(positives[gene, slot, SUMS + rank])
-        largest = Entries(gene, count, mean, places[gene, bins + slot], places[gene, 2 * bins + slot])
+        largest = Entries(
+            gene, count, mean, places[gene, bins + slot], places[gene, 2 * bins + slot]
+        )
         last_kept = (rank == KEPT - 1) & (positives[gene, slot, 0] > KEPT)
         lowest = exposure[:, 0] / np.maximum(number[:, 0], 1)
         return Binned(rows, spread, largest, last_kept, lowest, number[:, -1] > 1)

@@ -34,7 +34,10 @@ def fit_without_outliers(rows: Rows, candidates: Entries) -> Trimmed:
     watched = np.arange(len(set_aside))
     for _ in range(_ROUNDS):
         gene, count = candidates.gene[watched], candidates.count[watched]
-        mean, alpha = candidates.exposure[watched] * np.exp(nb.coefficients[:, 0])[gene], nb.alpha[gene]
+        mean, alpha = (
+            candidates.exposure[watched] * np.exp(nb.coefficients[:, 0])[gene],
+            nb.alpha[gene],
+        )
         far = np.flatnonzero(count - mean > distance[gene] * np.sqrt(mean + alpha * mean**2))
         found = watched[far[upper_tail(count[far], mean[far], alpha[far]) < level[gene[far]]]]
         if not len(found):

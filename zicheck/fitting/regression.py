@@ -1,5 +1,6 @@
 """Maximum likelihood for a batch of genes: NB or Poisson, plain, zero-inflated or truncated."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,6 +28,10 @@ class Fit:
     @property
     def pi(self) -> np.ndarray:
         return -np.expm1(-self.kappa)
+
+    @classmethod
+    def joined(cls, fits: Iterable["Fit"]) -> "Fit":
+        return cls(*map(np.concatenate, zip(*(vars(fit).values() for fit in fits), strict=True)))
 
     def take(self, genes: np.ndarray) -> "Fit":
         return Fit(*(field[genes] for field in vars(self).values()))
@@ -66,7 +71,7 @@ class Regression:
     def linear(self, coefficients: np.ndarray) -> np.ndarray:
         """The log mean without the offset."""
         if self.design is None or self.size == 1:
-            return np.ascontiguousarray(coefficients)
+            return coefficients
         return coefficients @ self.design.matrix.T
 
     def first_guess(self) -> Fit:
@@ -141,7 +146,7 @@ class Regression:
         self, zero_part: int, genes: np.ndarray, point: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows, size = self.rows, self.size
-        alpha, kappa = self._alpha(genes, point), point[:, KAPPA].copy()
+        alpha, kappa = self._alpha(genes, point), point[:, KAPPA]
         per_row = np.empty((4 * (size > 1), len(genes), rows.data.shape[2]))
         sums = np.empty((len(genes), 10))
         linear = self.linear(point[:, :size])

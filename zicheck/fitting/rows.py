@@ -32,9 +32,10 @@ class Rows:
 
     @classmethod
     def of_cells(cls, counts: np.ndarray, exposure: np.ndarray) -> "Rows":
-        """Counts [genes, cells]. Entries with an exposure of 0 are left out."""
+        """Counts [genes, cells], and exposures per cell or entry; those of 0 are left out."""
         used = exposure > 0
-        counts = counts * used
+        if not used.all():
+            counts = counts * used
         data = np.empty((len(counts), 4, counts.shape[1]))
         data[:, COUNTS], data[:, POSITIVES] = counts, counts > 0
         data[:, ZEROS] = (counts == 0) & used
@@ -70,9 +71,9 @@ class Rows:
         data[:, OFFSET, 1::2] = self.data[:, OFFSET] + np.log1p(-spread)
         return Rows(data, 2 * self.lengths, self.histogram)
 
-    def cell_entries(self, least: int) -> Entries:
-        """For rows that are cells: all counts of at least `least`."""
-        gene, cell = np.nonzero(self.data[:, COUNTS] >= least)
+    def cell_entries(self) -> Entries:
+        """For rows that are cells: all positive counts."""
+        gene, cell = np.nonzero(self.data[:, COUNTS] > 0)
         count = self.data[gene, COUNTS, cell]
         exposure = np.exp(self.data[gene, OFFSET, cell])
         return Entries(gene, count, exposure, cell, cell)

@@ -27,7 +27,7 @@ def formula(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def kernel(writes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A loop over C-contiguous arrays and numbers. It writes to the arguments named."""
+    """A loop over arrays and numbers. It writes to the C-contiguous arguments named."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         written = [name in writes.split() for name in inspect.signature(function).parameters]
@@ -40,11 +40,16 @@ def kernel(writes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
                 with _lock:
                     if key not in compiled:
                         compiled[key] = _compile(function, tuple(map(_type, arguments, written)))
-            return compiled[key](*arguments)
+            return compiled[key](*map(_contiguous, arguments, written))
 
         return call
 
     return decorate
+
+
+def _contiguous(argument: Any, written: bool) -> Any:
+    copied = isinstance(argument, np.ndarray) and not written
+    return np.ascontiguousarray(argument) if copied else argument
 
 
 def _type(argument: Any, written: bool) -> Any:

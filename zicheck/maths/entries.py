@@ -26,7 +26,7 @@ def zero_probabilities(
 ) -> Probabilities:
     result = Probabilities(np.empty(mean.shape), np.zeros(len(mean)))
     pi = _NO_PI if pi is None else np.ascontiguousarray(pi, dtype=np.float64)
-    _zero_probabilities(counts, np.ascontiguousarray(mean), _floored(alpha), pi, *result)
+    _zero_probabilities(counts, mean, _floored(alpha), pi, *result)
     return result
 
 
@@ -34,8 +34,12 @@ def positive_loglik(counts: csr_array, mean: np.ndarray, alpha: np.ndarray) -> n
     """Per cell, the sum over positive counts of log P(y) - log P(0) under the NB."""
     loglik = np.zeros(len(mean))
     sparse = counts.indptr, counts.indices, counts.data
-    _positive_loglik(*sparse, np.ascontiguousarray(mean), _floored(alpha), loglik)
+    _positive_loglik(*sparse, mean, _floored(alpha), loglik)
     return loglik
+
+
+def unfold(folded: np.ndarray) -> np.ndarray:
+    return np.where(np.signbit(folded), 1 + folded, folded)
 
 
 def _floored(alpha: np.ndarray) -> np.ndarray:

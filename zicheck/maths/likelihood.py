@@ -114,7 +114,12 @@ def count_likelihood(
                 for k in range(width):
                     out[k] = terms[term * TILE + k]
         out = pointer(sums, row * 10)
-        out[ETA], out[ETA_ALPHA], out[ETA_KAPPA], out[ETA_ETA] = d_eta, eta_alpha, eta_kappa, eta_eta
+        out[ETA], out[ETA_ALPHA], out[ETA_KAPPA], out[ETA_ETA] = (
+            d_eta,
+            eta_alpha,
+            eta_kappa,
+            eta_eta,
+        )
         out[VALUE], out[ALPHA], out[KAPPA] = value, d_alpha, d_kappa
         out[ALPHA_ALPHA], out[ALPHA_KAPPA], out[KAPPA_KAPPA] = alpha_alpha, alpha_kappa, kappa_kappa
 

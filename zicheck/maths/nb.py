@@ -15,7 +15,9 @@ _BEND = tuple((-1) ** k * k * (k + 1) / (k + 2) for k in range(1, 8))
 
 
 @formula
-def log_zero_slopes(mu: float, alpha: float, log_term: float, damping: float) -> tuple[float, float]:
+def log_zero_slopes(
+    mu: float, alpha: float, log_term: float, damping: float
+) -> tuple[float, float]:
     """The first two derivatives of log P(0) in alpha.
 
     `log_term` is log(1 + alpha mu) and `damping` is 1 / (1 + alpha mu).

@@ -31,7 +31,10 @@ class ZeroLaw:
         up = np.floor(np.minimum(number / 2, number / (1 + spread / centre / centre) + 1e-6))
         down = number - up
         s = np.column_stack(
-            [centre + np.sqrt(spread * down / np.maximum(up, 1)), centre - np.sqrt(spread * up / down)]
+            [
+                centre + np.sqrt(spread * down / np.maximum(up, 1)),
+                centre - np.sqrt(spread * up / down),
+            ]
         ).clip(1e-300, 0.9)
         number, high = np.column_stack([up, down]), np.repeat(slot[:, None] >= SIDE, 2, axis=1)
         used = number > 0

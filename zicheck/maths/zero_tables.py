@@ -13,13 +13,13 @@ from zicheck.maths.simd import TILE, add_record, pointer, reinterpret, scratch
 SIDE = 48  # bins on each side of P(0) = 1/2, equal steps in the fourth root of s
 BINS = 2 * SIDE
 NUMBER, FIRST, SECOND, RESIDUAL = range(4)
-CERTAIN_ZERO = SIDE  # the bin of P(0) = 1; bin 0 holds P(0) = 0
+CERTAIN_ZERO = SIDE  # P(0) = 1; bin 0 is P(0) = 0. Their RESIDUAL counts impossible entries.
 
 MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 _STEPS = np.float32((SIDE - 1.001) * 2**0.25)
 _LEAST_ROOT = np.float32(1e-30)
-_GENES_AT_ONCE = 128  # their tables stay in the second cache
+_GENES_AT_ONCE = 128  # their tables stay in the second cache, and their zeros fit in a byte
 
 
 def zero_moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -29,21 +29,16 @@ def zero_moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, (first - table[..., SECOND]).sum(-1)
 
 
-@kernel(writes="labels cell_totals gene_totals")
-def bin_means(
-    mean: np.ndarray, labels: np.ndarray, cell_totals: np.ndarray, gene_totals: np.ndarray
-) -> None:
-    """Labels each entry [cells, genes] with its bin of MEAN_EDGES, and sums the means."""
+@kernel(writes="labels totals")
+def bin_means(mean: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
+    """Sums each gene's means, and labels entries [cells or 0, genes] by MEAN_EDGES."""
     cells, genes = mean.shape
-    totals = pointer(gene_totals, 0)
+    total = pointer(totals, 0)
     for cell in range(cells):
         mu, label = pointer(mean, cell * genes), pointer(labels, cell * genes)
-        total = 0.0
         for gene in range(genes):
-            total += mu[gene]
-            totals[gene] += mu[gene]
-        cell_totals[cell] = total
-        for gene in range(genes):
+            total[gene] += mu[gene]
+        for gene in range(genes if len(labels) else 0):
             position = np.int32(0)
             for edge in range(len(MEAN_EDGES)):
                 position += np.float32(mu[gene]) >= np.float32(MEAN_EDGES[edge])
@@ -81,7 +76,7 @@ def tally_zeros(
                 root, rest = np.sqrt(small), np.sqrt(np.float32(1) - small)
                 likely = high == zero
                 size = (root if likely else rest) / (rest if likely else max(root, _LEAST_ROOT))
-                residuals[k] = (size if zero else -size) if uncertain[k] else np.float32(0)
+                residuals[k] = (size if zero else -size) if uncertain[k] else np.float32(not likely)
                 slot = np.int32(np.int32(np.sqrt(root) * _STEPS) + uncertain[k] + SIDE * high)
                 gene_slots[k] = slot + BINS * k
                 group_slots[k] = slot + BINS * zero
@@ -116,39 +111,45 @@ def tally_zeros(
                         sums[k] += moments[moment * TILE + k]
 
 
-@kernel(writes="probability_sums cell_zeros gene_zeros label_zeros")
+@kernel(writes="sums")
+def add_probabilities(folded: np.ndarray, sums: np.ndarray) -> None:
+    """Adds P(0) and 1 - P(0) to sums [2, cells, genes]."""
+    value, zero, positive = pointer(folded, 0), pointer(sums, 0), pointer(sums, folded.size)
+    for k in range(folded.size):
+        s, high = abs(value[k]), reinterpret(value[k], np.int64) < 0
+        zero[k] += 1.0 - s if high else s
+        positive[k] += s if high else 1.0 - s
+
+
+@kernel(writes="cell_zeros gene_zeros label_zeros")
 def tally_replicate(
     folded: np.ndarray,  # [cells, genes]
     uniform: np.ndarray,  # [cells, genes]
     entry_labels: np.ndarray,  # [labellings, cells, genes]
     entry_groups: np.ndarray,  # [labellings]
-    probability_sums: np.ndarray,  # [2, cells, genes]: of P(0), and of 1 - P(0)
     cell_zeros: np.ndarray,  # [cells]
     gene_zeros: np.ndarray,  # [genes]
     label_zeros: np.ndarray,  # [groups]
 ) -> None:
-    """Draws the zeros of one replicate, and adds its probabilities to those of other draws."""
+    """Draws the zeros of one replicate."""
     cells, genes = folded.shape
     drawn = scratch(1, np.int32)
     for cell in range(cells):
         total = 0
-        for first in range(0, genes, TILE):
-            width, start = min(TILE, genes - first), cell * genes + first
+        for first in range(0, genes, _GENES_AT_ONCE):
+            width, start = min(_GENES_AT_ONCE, genes - first), cell * genes + first
             value, chance = pointer(folded, start), pointer(uniform, start)
-            zero_sum = pointer(probability_sums, start)
-            positive_sum = pointer(probability_sums, cells * genes + start)
             zeros = pointer(gene_zeros, first)
             for k in range(width):
-                s = abs(value[k])
-                high = reinterpret(value[k], np.int64) < 0
-                zero_sum[k] += 1.0 - s if high else s
-                positive_sum[k] += s if high else 1.0 - s
-                drawn[k] = (chance[k] < s) != high
+                drawn[k] = (chance[k] < abs(value[k])) != (reinterpret(value[k], np.int64) < 0)
                 zeros[k] += drawn[k]
                 total += drawn[k]
             for labelling in range(len(entry_groups)):
                 label = pointer(entry_labels, labelling * cells * genes + start)
-                sums = pointer(label_zeros, entry_groups[labelling])
+                packed = 0  # a byte for each of the eight labels
                 for k in range(width):
-                    sums[label[k]] += drawn[k]
+                    packed += np.int64(drawn[k]) << (8 * np.int64(label[k]))
+                for position in range(len(MEAN_EDGES) + 1):
+                    group = entry_groups[labelling] + position
+                    label_zeros[group] += packed >> (8 * position) & 255
         cell_zeros[cell] = total

@@ -1,0 +1,140 @@
+"""Chosen genes of chosen cells, copied once to gene-major scratch and read back in batches."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Literal, NamedTuple
+
+import numpy as np
+
+from zicheck.analysis.job import Job
+from zicheck.analysis.source import Source
+from zicheck.blocks import Values
+from zicheck.errors import InputError
+
+BATCH_ENTRIES = 2**18
+BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
+
+_TILE_ENTRIES = 2**22
+_HELD_IN_MEMORY = 1 / 32  # of --max-memory; past that, scratch is a file
+
+# What is kept beside the counts: the decoder's mixture mean, 1 for entries that are not held
+# out, an offset element, or nothing.
+Exposure = Literal["decoder", "training"] | Values | None
+
+
+class _Tile(NamedTuple):
+    position: int
+    cells: int
+
+
+@dataclass(frozen=True)
+class _Request:
+    source: Source
+    genes: np.ndarray
+    exposure: Exposure
+
+
+class GeneMajor:
+    """Scratch holds tiles [genes, cells], in turn of counts and of exposures."""
+
+    def __init__(self, file: IO[bytes], genes: np.ndarray, parts: list[np.ndarray]) -> None:
+        self._file, self.genes, self.parts = file, genes, parts
+        self._tiles: dict[tuple[int, int], list[_Tile]] = {}
+
+    def append(self, part: int, layers: list[np.ndarray]) -> None:
+        for layer, values in enumerate(layers):
+            tile = _Tile(self._file.tell(), values.shape[1])
+            self._tiles.setdefault((part, layer), []).append(tile)
+            self._file.write(values.data)
+
+    def counts(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
+        return self._read(genes, self._tiles[part, 0], np.int32)
+
+    def exposure(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
+        return self._read(genes, self._tiles[part, 1], np.float32)
+
+    def _read(self, genes: np.ndarray, tiles: list[_Tile], dtype: type) -> np.ndarray:
+        rows = np.searchsorted(self.genes, genes)
+        runs = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) != 1) + 1)
+        values: np.ndarray = np.empty((len(rows), sum(tile.cells for tile in tiles)), dtype)
+        start = 0
+        for position, cells in tiles:
+            for run in runs if len(rows) else ():
+                self._file.seek(position + 4 * cells * int(rows[run[0]]))
+                stored = np.frombuffer(self._file.read(4 * cells * len(run)), dtype)
+                values[run[0] : run[-1] + 1, start : start + cells] = stored.reshape(-1, cells)
+            start += cells
+        return values
+
+
+def batches(genes: np.ndarray, cells: int) -> list[np.ndarray]:
+    size = max(1, BATCH_ENTRIES // max(cells, 1))
+    return [genes[start : start + size] for start in range(0, len(genes), size)]
+
+
+def batch_bytes(cells: int) -> int:
+    return max(BATCH_ENTRIES, cells) * BATCH_BYTES_PER_ENTRY
+
+
+@contextlib.contextmanager
+def gather(
+    job: Job, genes: np.ndarray, parts: list[np.ndarray], exposure: Exposure
+) -> Iterator[GeneMajor]:
+    """Ascending `genes`, for each of `parts`: disjoint sets of ascending cells."""
+    part_of = np.full(job.cells, -1, dtype=np.int32)
+    for number, cells in enumerate(parts):
+        part_of[cells] = number
+    cells = np.flatnonzero(part_of >= 0)
+    tasks = max(min(len(cells) // 256, 4), -(-len(cells) * len(genes) // _TILE_ENTRIES), 1)
+    items = [
+        (some, part_of[some]) for some in np.array_split(cells, tasks) if len(some) and len(genes)
+    ]
+    source = job.source if isinstance(exposure, str) else Source(job.source.counts)
+    # A file without a name, which nothing can leave behind.
+    with tempfile.SpooledTemporaryFile(int(job.options.memory * _HELD_IN_MEMORY)) as file:
+        gathered = GeneMajor(file, genes, parts)
+        for tiles in job.executor.map(
+            *(_collect, _Request(source, genes, exposure), items),
+            stage="Collecting genes",
+            work=len(cells),
+            task_bytes=source.block_bytes + 16 * _TILE_ENTRIES,
+        ):
+            try:
+                for part, layers in tiles.items():
+                    gathered.append(part, layers)
+                file.flush()
+            except OSError as error:
+                problem = f"scratch could not be written ({error.strerror})"
+                advice = "Set TMPDIR to a folder with more room, or choose fewer --genes."
+                raise InputError(tempfile.gettempdir(), problem, advice) from None
+        yield gathered
+
+
+def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int, list[np.ndarray]]:
+    cells, part_of = item
+    source, genes, exposure = request.source, request.genes, request.exposure
+    dtypes = [np.int32] if exposure is None else [np.int32, np.float32]
+    layers: list[np.ndarray] = [np.empty((len(genes), len(cells)), dtype) for dtype in dtypes]
+    done = 0
+    for span, counts, rows in source.blocks_with(cells):
+        columns = slice(done, done := done + len(rows))
+        layers[0][:, columns] = counts[:, genes].toarray()[rows].T
+        if exposure is None:
+            continue
+        if exposure == "decoder":
+            values = source.parameters(span, counts).mixture_mean
+        elif exposure == "training":
+            values = source.without_held_out(span, np.ones(counts.shape, dtype=np.float32))
+        else:
+            values = exposure.read(*span)
+        layers[1][:, columns] = values.take(genes, axis=1)[rows].T
+    return {
+        int(part): [
+            layer if len(parts) == 1 else layer.compress(part_of == part, axis=1)
+            for layer in layers
+        ]
+        for parts in [np.unique(part_of)]
+        for part in parts
+    }

@@ -1,0 +1,103 @@
+"""Planned groups of cells and of entries, and annotations as covariates."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from zicheck import limits
+from zicheck.blocks import Dataset
+from zicheck.errors import InputError
+from zicheck.fitting.design import Covariates
+from zicheck.maths.zero_tables import MEAN_EDGES
+
+BUILT_IN = ("mean", "library")
+MISSING = "(missing)"
+MEAN_BINS = (
+    f"<{MEAN_EDGES[0]:g}",
+    *(f"{low:g} to {high:g}" for low, high in pairwise(MEAN_EDGES)),
+    f">={MEAN_EDGES[-1]:g}",
+)
+
+_QUANTILE_BINS = 5
+_MOST_NUMBER_LEVELS = 20  # whole numbers with so few values are labels, such as clusters
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    by: str
+    names: tuple[str, ...]
+    codes: np.ndarray  # per cell
+
+
+def annotation_names(dataset: Dataset, by: tuple[str, ...]) -> list[str]:
+    wanted = [name for name in by if name not in BUILT_IN]
+    return list(dict.fromkeys([*wanted, *filter(None, [dataset.batch])]))
+
+
+def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
+    values = dataset.annotation(name)
+    if _is_number(values):
+        known = values.dropna().to_numpy(dtype=float)
+        if (known % 1).any() or len(np.unique(known)) > _MOST_NUMBER_LEVELS:
+            return bin_numbers(name, values.to_numpy(dtype=float, na_value=np.nan))
+        values = values.astype("Int64")
+    codes, levels = pd.factorize(values, sort=True)
+    if len(levels) > limits.MAX_GROUPS:
+        problem = f"{name} has {len(levels):,} groups, and the limit is {limits.MAX_GROUPS:,}"
+        raise InputError(dataset.place, problem, f"Give {option} a coarser annotation.")
+    return _with_missing(name, [str(level) for level in levels], codes)
+
+
+def bin_numbers(name: str, values: np.ndarray) -> Grouping:
+    """Bins with about equally many cells, named by the range that they hold."""
+    known = np.isfinite(values)
+    if not known.any():
+        return _with_missing(name, [], np.full(len(values), -1))
+    edges = np.quantile(values[known], np.arange(1, _QUANTILE_BINS) / _QUANTILE_BINS)
+    codes = np.full(len(values), -1)
+    codes[known] = pd.factorize(np.searchsorted(edges, values[known]), sort=True)[0]
+    ranges = [
+        (part.min(), part.max()) for part in (values[codes == c] for c in range(codes.max() + 1))
+    ]
+    digits = next(
+        (d for d in range(4, 17) if len({f"{low:.{d}g}" for low, _ in ranges}) == len(ranges)), 17
+    )
+
+    def spell(value: float) -> str:
+        return f"{value:.0f}" if value % 1 == 0 else f"{value:.{digits}g}"
+
+    names = [spell(low) + (f" to {spell(high)}" if high > low else "") for low, high in ranges]
+    return _with_missing(name, names, codes)
+
+
+def _with_missing(by: str, names: list[str], codes: np.ndarray) -> Grouping:
+    if (codes < 0).any():
+        codes, names = np.where(codes < 0, len(names), codes), [*names, MISSING]
+    return Grouping(by, tuple(names), codes.astype(np.int32))
+
+
+def _is_number(values: pd.Series) -> bool:
+    return values.dtype.kind in "iuf"
+
+
+def read_covariates(dataset: Dataset, names: tuple[str, ...]) -> Covariates:
+    numbers, factors = [], []
+    for name in dict.fromkeys(names):
+        values = dataset.annotation(name)
+        if not _is_number(values):
+            factors.append(group_cells(dataset, name, "--covariates").codes)
+            continue
+        numbers.append(values.to_numpy(dtype=float, na_value=np.nan))
+        if len(unknown := np.flatnonzero(~np.isfinite(numbers[-1]))):
+            problem = f"{name} has no finite value for cell {dataset.cells[unknown[0]]!r}"
+            raise InputError(dataset.place, problem, "Fill it in, or drop it from --covariates.")
+    covariates = Covariates(numbers, factors)
+    if covariates.size > limits.MAX_COVARIATE_COLUMNS:
+        problem = (
+            f"the covariates make {covariates.size:,} columns, "
+            f"and the limit is {limits.MAX_COVARIATE_COLUMNS}"
+        )
+        raise InputError(dataset.place, problem, "Give --covariates fewer or coarser annotations.")
+    return covariates

@@ -1,0 +1,77 @@
+"""One run's dataset, options and executor, and what is worked out from them once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from zicheck.analysis.margins import Margins, count_margins, dense_enough
+from zicheck.analysis.source import Source
+from zicheck.blocks import Dataset
+from zicheck.errors import InputError
+from zicheck.execution.executor import Executor, Item, Outcome
+from zicheck.execution.threads import ThreadExecutor
+from zicheck.fitting.components import LEAST_GENES
+from zicheck.options import Options
+
+_LOCAL_TASK_BYTES = 2**26
+
+
+@dataclass
+class Job:
+    dataset: Dataset
+    options: Options
+    executor: Executor
+
+    @property
+    def source(self) -> Source:
+        return Source(self.dataset.counts, self.dataset.decoder, self.dataset.held_out)
+
+    @property
+    def cells(self) -> int:
+        return self.dataset.counts.shape[0]
+
+    @cached_property
+    def genes(self) -> np.ndarray:
+        """The positions of the genes that are checked."""
+        chosen = self.dataset.chosen_genes
+        return np.arange(self.dataset.counts.shape[1]) if chosen is None else chosen
+
+    @property
+    def has_library(self) -> bool:
+        """Whether a cell's total says more than each gene's own count."""
+        return self.dataset.counts.shape[1] >= LEAST_GENES
+
+    @cached_property
+    def margins(self) -> Margins:
+        """Costs a pass over the counts, unless a scan has set it."""
+        return count_margins(self.executor, self.source)
+
+    @property
+    def has_margins(self) -> bool:
+        return "margins" in vars(self)
+
+    @cached_property
+    def testable(self) -> np.ndarray:
+        """A mask over all genes."""
+        cells = np.count_nonzero(self.margins.library) if self.has_library else self.cells
+        return dense_enough(
+            self.margins.totals / max(cells, 1), self.margins.nonzeros, self.options
+        )
+
+    def local(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+        """Work on merged sums, which is too small to send to a cluster."""
+        return list(
+            ThreadExecutor(self.options).map(
+                *(lambda _, item: function(item), None, items),
+                stage="",
+                work=0,
+                task_bytes=_LOCAL_TASK_BYTES,
+            )
+        )
+
+    def require_memory(self, needed: int, what: str, remedy: str) -> None:
+        if needed > self.options.memory:
+            problem = f"{what} would take {needed / 2**30:.2f} GB, more than --max-memory"
+            raise InputError(self.dataset.place, problem, f"{remedy}, or raise --max-memory.")

@@ -1,0 +1,82 @@
+"""Totals of the counts alone, per cell and per gene."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck.analysis.source import Source, Span
+from zicheck.execution import Executor
+from zicheck.maths.margins import NONZERO, PEARSON, TOTAL, tally_counts
+from zicheck.options import Options
+
+
+@dataclass
+class Margins:
+    sums: np.ndarray  # [genes, 3]
+    largest: int = 0
+    _libraries: list[np.ndarray] = field(default_factory=list)
+
+    @classmethod
+    def empty(cls, genes: int) -> "Margins":
+        return cls(np.zeros((genes, 3)))
+
+    def add(self, counts: csr_array) -> None:
+        library = np.empty(counts.shape[0], dtype=np.int64)
+        largest = tally_counts(counts.indptr, counts.indices, counts.data, library, self.sums)
+        self.largest = max(self.largest, largest)
+        self._libraries.append(library)
+
+    def merge(self, later: "Margins") -> None:
+        self.sums += later.sums
+        self.largest = max(self.largest, later.largest)
+        self._libraries += later._libraries
+
+    @property
+    def library(self) -> np.ndarray:
+        if len(self._libraries) > 1:
+            self._libraries = [np.concatenate(self._libraries)]
+        return self._libraries[0]
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self.sums[:, TOTAL]
+
+    @property
+    def nonzeros(self) -> np.ndarray:
+        return self.sums[:, NONZERO]
+
+    @property
+    def means(self) -> np.ndarray:
+        """Over the cells that are not empty."""
+        return self.totals / max(np.count_nonzero(self.library), 1)
+
+    @property
+    def variability(self) -> np.ndarray:
+        """Pearson's chi-square against a Poisson with means in proportion to library size."""
+        return self.sums[:, PEARSON] * self.totals.sum() / np.maximum(self.totals, 1) - self.totals
+
+
+def dense_enough(means: np.ndarray, nonzeros: np.ndarray, options: Options) -> np.ndarray:
+    """The genes that can be tested."""
+    return (means >= options.min_mean) & (nonzeros >= options.min_nonzero)
+
+
+def count_margins(executor: Executor, source: Source) -> Margins:
+    cells, genes = source.counts.shape
+    total = Margins.empty(genes)
+    for margins in executor.map(
+        *(_count, Source(source.counts), source.tasks()),
+        stage="Counting",
+        work=cells,
+        task_bytes=source.block_bytes // 4,
+    ):
+        total.merge(margins)
+    return total
+
+
+def _count(source: Source, task: Span) -> Margins:
+    margins = Margins.empty(source.counts.shape[1])
+    for _, counts in source.blocks(task):
+        margins.add(counts)
+    return margins

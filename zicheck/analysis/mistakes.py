@@ -1,0 +1,173 @@
+"""Mistakes that give a wrong answer without any error, caught on a few hundred cells."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from zicheck.analysis.job import Job
+from zicheck.analysis.source import RUN, Source, sample
+from zicheck.blocks import DecoderInfo
+from zicheck.errors import InputError
+from zicheck.findings import Finding
+from zicheck.fitting.components import LEAST_GENES
+from zicheck.maths.entries import positive_loglik, zero_probabilities
+
+_PROBE_CELLS = 4 * RUN
+_PROBE_GENES = 2_000  # kept entry by entry; totals cover all genes
+_LEAST_CELLS = 20  # to compare the order of cells
+_LEAST_COUNTS = 50  # to compare totals
+_GROSS_FACTOR = 10  # for many genes; its square for a few, which a poor model may miss by more
+_SIGMOID_RANGE = (0.5, 0.7311)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Sums are split into every other gene or cell, to tell real variation from noise."""
+
+    cell_totals: np.ndarray  # [cells, 2]
+    gene_totals: np.ndarray  # [genes, 2]
+    predicted_cells: np.ndarray
+    predicted_genes: np.ndarray
+    component_sums: np.ndarray  # per cell, without pi
+    counts: np.ndarray  # [cells, some genes], as are the next
+    mean: np.ndarray
+    alpha: np.ndarray
+    pi: np.ndarray
+
+
+def check_decoder(job: Job) -> list[Finding]:
+    """Raises for what cannot be right, and returns what is doubtful."""
+    source = job.source
+    assert source.decoder is not None
+    cells = sample(np.arange(job.cells), seed=0, size=_PROBE_CELLS)
+    (probe,) = job.executor.map(_probe, source, [cells], stage="", work=0, task_bytes=0)
+    info = source.decoder.info
+    for problem, advice in _refusals(probe, info):
+        raise InputError(f"{job.dataset.place} ({info.description})", problem, advice)
+    return [*_convention(probe, info), *(_extra_zeros(probe) if info.family == "zinb" else ())]
+
+
+def _probe(source: Source, cells: np.ndarray) -> Probe:
+    genes = source.counts.shape[1]
+    some = np.unique(np.linspace(0, genes - 1, min(genes, _PROBE_GENES)).astype(int))
+    gene_totals, predicted_genes, parts = np.zeros((genes, 2)), np.zeros(genes), []
+    for span, block, rows in source.blocks_with(cells):
+        given = source.parameters(span, block)
+        counts, mean = block[rows].toarray(), given.mixture_mean[rows]
+        gene_totals += np.column_stack([counts[half::2].sum(axis=0) for half in (0, 1)])
+        predicted_genes += mean.sum(axis=0, dtype=float)
+        pi = np.zeros((1, genes), np.float32) if given.pi is None else given.pi
+        entries = [
+            np.broadcast_to(part[:, some], (block.shape[0], len(some)))[rows]
+            for part in (given.mean, given.alpha, pi)
+        ]
+        halves = np.column_stack([counts[:, half::2].sum(axis=1) for half in (0, 1)])
+        sums = (values.sum(axis=1, dtype=float) for values in (mean, given.mean[rows]))
+        parts.append((halves, *sums, counts[:, some], *entries))
+    cell_totals, predicted_cells, *rest = map(np.concatenate, zip(*parts, strict=True))
+    return Probe(cell_totals, gene_totals, predicted_cells, predicted_genes, *rest)
+
+
+def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    if np.ptp(first) == 0 or np.ptp(second) == 0:
+        return 0.0
+    return float(np.corrcoef(pd.Series(first).rank(), pd.Series(second).rank())[0, 1])
+
+
+def _vary(halves: np.ndarray) -> bool:
+    """Whether totals differ beyond noise: their two halves then rise and fall together."""
+    return _rank_correlation(*halves.T) > max(0.4, 3.5 / len(halves) ** 0.5)
+
+
+def _unrelated(observed: np.ndarray, predicted: np.ndarray) -> bool:
+    return _rank_correlation(observed, predicted) < min(0.45, 3.5 / len(observed) ** 0.5)
+
+
+def _refusals(probe: Probe, info: DecoderInfo) -> Iterator[tuple[str, str]]:
+    library, totals = probe.cell_totals.sum(axis=1), probe.gene_totals.sum(axis=1)
+    ratio = probe.predicted_cells.sum() / max(library.sum(), 1)
+    many_genes = len(totals) >= LEAST_GENES
+    by_hand = info.source != "scvi"  # a model's own output can only be about other data
+    rescale = "Add --scale-by-library, or give means on the scale of the counts."
+    if np.ptp(probe.counts) > 0 and np.array_equal(probe.counts, probe.mean):
+        yield "the means are equal to the counts", "Give --mean the decoder's means."
+    if many_genes and info.per_cell_means and by_hand:
+        sums = probe.component_sums[library > 0]
+        depths_vary = len(library) >= _LEAST_CELLS and _vary(probe.cell_totals)
+        constant = len(sums) > 1 and sums.std() < 0.005 * sums.mean()
+        if constant and abs(sums.mean() - 1) < 0.01 and ratio < 0.5:
+            yield "each cell's means sum to 1: they are proportions", rescale
+        if constant and (depths_vary or not 0.25 < ratio < 4):
+            problem = (
+                f"each cell's means sum to {sums.mean():,.0f}, but its counts to "
+                f"between {library.min():,} and {library.max():,}: the means are normalised"
+            )
+            yield problem, rescale
+        if depths_vary and _unrelated(library, probe.predicted_cells):
+            problem = "the means' totals per cell do not follow the counts': the cells seem to be in another order, or the means normalised"
+            yield (
+                problem,
+                "Store the means in the counts' order or with cell names; for normalised means add --scale-by-library.",
+            )
+    gross = _GROSS_FACTOR if many_genes else _GROSS_FACTOR**2
+    if library.sum() >= _LEAST_COUNTS and not 1 / gross < ratio < gross:
+        problem = f"the means sum to {ratio:.3g} times the counts"
+        hint = "Was library size applied twice?" if ratio > 1 else "Are they proportions or logs?"
+        yield (
+            problem,
+            f"{hint} {rescale}" if by_hand else "Give the counts that the model was trained on.",
+        )
+    if many_genes and _vary(probe.gene_totals) and _unrelated(totals, probe.predicted_genes):
+        # A poor model misses totals too, but a shuffle has the right ones in the wrong places.
+        observed, predicted = np.log1p(totals), np.log1p(probe.predicted_genes / max(ratio, 1e-100))
+        if np.std(np.sort(observed) - np.sort(predicted)) < np.std(observed - predicted) / 2:
+            problem = "the means' totals per gene do not follow the counts': the genes seem to be in another order"
+            yield problem, "Store the means in the counts' order, or with gene names."
+
+
+def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
+    if info.dispersion not in ("theta", "alpha") or not probe.alpha.any():
+        return
+    # Each gene is scaled to its total first: wrong means would favour any larger dispersion.
+    predicted = (probe.mean * (1 - probe.pi)).sum(axis=0, dtype=float)
+    scale = probe.counts.sum(axis=0) / np.maximum(predicted, 1e-30)
+    mean = np.maximum(probe.mean * scale, 1e-20).astype(np.float32)
+    counts, pi = csr_array(probe.counts), probe.pi if info.family == "zinb" else None
+
+    def loglik(alpha: np.ndarray) -> float:
+        zeros = zero_probabilities(probe.counts, mean, alpha, pi).zero_loglik
+        return float((zeros + positive_loglik(counts, mean, alpha)).sum())
+
+    given, swapped = loglik(probe.alpha), loglik(1 / probe.alpha.clip(1e-12, 1e12))
+    # Any dispersion that is merely off is helped most by a value in between.
+    if swapped - given > max(20, 0.01 * counts.nnz) and swapped > loglik(
+        np.ones_like(probe.alpha[:1])
+    ):
+        other = "alpha" if info.dispersion == "theta" else "theta"
+        message = (
+            f"The dispersion was read as {info.dispersion}, but its reciprocal fits far better. "
+            f"If the tool that wrote it uses {other}, give it as --{other}."
+        )
+        yield Finding("dispersion_convention", message)
+
+
+def _extra_zeros(probe: Probe) -> Iterator[Finding]:
+    low, high = _SIGMOID_RANGE
+    pi, zero_rate = probe.pi.mean(axis=0), (probe.counts == 0).mean(axis=0)
+    noise = np.sqrt(pi * (1 - pi) / len(probe.pi))
+    too_high = np.mean(pi - zero_rate > 3 * noise + 0.01)
+    if low <= probe.pi.min() and probe.pi.max() <= high and (too_high or np.ptp(probe.pi)):
+        message = (
+            "Every pi lies between 0.5 and 0.731, as when a probability goes through a sigmoid "
+            "again. Give probabilities as --pi, and only logits as --pi-logit."
+        )
+        yield Finding("pi_sigmoid_twice", message)
+    elif too_high >= 0.05:
+        message = (
+            f"In {too_high:.0%} of the genes, pi alone predicts more zeros than there are. "
+            "Check that it is the probability of an extra zero, and not 1 - pi."
+        )
+        yield Finding("pi_above_zero_rate", message)

@@ -1,0 +1,209 @@
+"""The verdict's fits for a batch of genes: NB against ZINB, then with covariates in turn."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc, ndtr
+
+from zicheck.analysis.training import RIDGE
+from zicheck.execution import advance
+from zicheck.fitting.design import Design
+from zicheck.fitting.offset_table import Binned
+from zicheck.fitting.outliers import fit_without_outliers
+from zicheck.fitting.profile import pi_interval
+from zicheck.fitting.regression import Fit, Regression
+from zicheck.fitting.rows import Rows
+from zicheck.maths.entries import unfold, zero_probabilities
+from zicheck.maths.likelihood import OFFSET
+
+EXPLAINED_P = 0.01
+EXPLAINED_D0 = 2.33
+NO_CAUSE = -1
+
+# One record per gene. `shift` is the change in expected zeros per cell when the means are
+# refitted and the dispersion is left as given; `spread` is then the zeros' variance per cell.
+REFIT = np.dtype(
+    [(name, float) for name in ("lr", "pi", "pi_low", "pi_high", "cells", "set_aside")]
+    + [("shift", float), ("spread", float), ("bootstrap_p", float), ("usable", bool)]
+    + [("stage", int), ("cause", int), ("offset_lr", float)]
+)
+
+_TOLERANCE = 1e-4
+_LARGEST_LUMPED_MEAN = 0.05  # below it, a bin's likelihood depends on its average mean alone
+_SIMULATED_ENTRIES = 2**18
+
+
+class Stage(NamedTuple):
+    cause: str
+    design: Design
+
+
+class Batch(NamedTuple):
+    counts: np.ndarray  # [genes, cells]
+    exposure: np.ndarray
+    given_alpha: np.ndarray
+    surplus: np.ndarray  # of zeros per cell under the decoder as given
+    suspect: np.ndarray  # the ZINB fits better on the offset alone
+
+
+def boundary_p(lr: np.ndarray) -> np.ndarray:
+    """From the equal mixture of 0 and chi-square(1), since pi = 0 is a boundary."""
+    return np.where(lr > 0, ndtr(-np.sqrt(lr)), 1.0)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """The NB and the ZINB on one design."""
+
+    regression: Regression
+    nb: Fit
+    zinb: Fit
+
+    @classmethod
+    def fitted(cls, regression: Regression, start: Fit) -> "_Pair":
+        nb = regression.fit(start)
+        return cls(regression, nb, regression.inflate(nb))
+
+    @property
+    def lr(self) -> np.ndarray:
+        return 2 * (self.zinb.loglik - self.nb.loglik)
+
+    def record(self, records: np.ndarray, genes: np.ndarray, of: np.ndarray) -> None:
+        """Writes the test and pi of this pair's genes `of` to `records[genes]`."""
+        if len(of):
+            regression = replace(self.regression, rows=self.regression.rows.take(of))
+            low, high = pi_interval(regression, self.nb.take(of), self.zinb.take(of))
+            values = {"lr": self.lr[of], "pi": self.zinb.pi[of], "pi_low": low, "pi_high": high}
+            for name, value in values.items():
+                records[name][genes] = value
+
+
+def _zero_shares(regression: Regression, coefficients: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """The mean and variance of the zeros per cell, under these means and this dispersion."""
+    rows = regression.rows
+    log_mean = (rows.data[:, OFFSET] + regression.linear(coefficients)).clip(max=60)
+    mean = np.exp(log_mean.astype(np.float32)).T
+    zero = unfold(zero_probabilities(np.empty((0, 0), np.int32), mean, alpha[None], None).folded).T
+    weights = rows.weights
+    sums = [np.vecdot(weights, zero), np.vecdot(weights, zero * (1 - zero))]
+    return np.array(sums) / np.maximum(weights.sum(axis=1), 1)
+
+
+def _on_offset(
+    rows: Rows, start: Fit, set_aside: np.ndarray, given_alpha: np.ndarray
+) -> tuple[_Pair, np.ndarray]:
+    pair = _Pair.fitted(Regression(rows, tolerance=_TOLERANCE), start)
+    records = np.zeros(len(rows), REFIT)
+    records["set_aside"] = np.bincount(set_aside, minlength=len(rows))
+    records["cells"] = rows.weights.sum(axis=1).round() + records["set_aside"]
+    before = _zero_shares(pair.regression, np.zeros((len(rows), 1)), given_alpha)[0]
+    after, records["spread"] = _zero_shares(pair.regression, pair.nb.coefficients, given_alpha)
+    records["shift"], records["offset_lr"] = after - before, pair.lr
+    records["usable"], records["cause"], records["bootstrap_p"] = True, NO_CAUSE, np.nan
+    return pair, records
+
+
+def refit_bins(binned: Binned, given_alpha: np.ndarray) -> np.ndarray:
+    """On the offset alone. A gene is not `usable` where the bins cannot stand in for its cells."""
+    nb, outlier = fit_without_outliers(binned.rows, binned.largest)
+    rows = binned.rows.split(binned.spread)
+    pair, records = _on_offset(rows, nb, binned.largest.gene[outlier], given_alpha)
+    genes = np.arange(len(rows))
+    pair.record(records, genes, genes)
+    lumped = binned.lowest_exposure * np.exp(nb.coefficients[:, 0]) > _LARGEST_LUMPED_MEAN
+    records["usable"] = ~(lumped | binned.overflows)
+    records["usable"][binned.largest.gene[outlier & binned.last_kept]] = False
+    return records
+
+
+def refit_cells(stages: list[Stage], batch: Batch) -> np.ndarray:
+    """On the offset, then on each stage's design. The smallest likelihood ratio is kept."""
+    pair, records = _refit_offset(batch)
+    pairs, genes = [(pair, np.arange(len(records)))], np.arange(len(records))
+    records["lr"] = pair.lr
+    unexplained = batch.surplus - records["shift"]
+    before = (
+        _zero_shares(pair.regression, np.zeros((len(records), 1)), batch.given_alpha)[0]
+        if stages
+        else 0
+    )
+    rows, previous = pair.regression.rows, pair.nb
+    for number, stage in enumerate(stages):
+        # No covariate can lower a ratio of 0, or be the first to explain what is explained.
+        going = np.where(
+            batch.suspect[genes], records["lr"][genes] > 0, records["cause"][genes] == NO_CAUSE
+        )
+        genes, previous = genes[going], previous.take(going)
+        if not len(genes):
+            break
+        regression = Regression(rows.take(genes), stage.design, RIDGE, _TOLERANCE)
+        nb = regression.fit(previous)
+        suspect = np.flatnonzero(batch.suspect[genes])
+        explains = np.zeros(len(genes), dtype=bool)
+        if len(suspect):
+            tested = (
+                regression
+                if len(suspect) == len(genes)
+                else replace(regression, rows=rows.take(genes[suspect]))
+            )
+            pair = _Pair(tested, nb.take(suspect), tested.inflate(nb.take(suspect)))
+            at = genes[suspect]
+            explains[suspect] = (boundary_p(pair.lr) > EXPLAINED_P) & (
+                boundary_p(records["lr"][at]) <= EXPLAINED_P
+            )
+            lower = pair.lr < records["lr"][at]
+            records["lr"][at[lower]], records["stage"][at[lower]] = pair.lr[lower], number + 1
+        pairs.append((pair, genes[suspect]))
+        if len(suspect) < len(genes):
+            after = _zero_shares(regression, nb.coefficients, batch.given_alpha[genes])[0]
+            left = batch.surplus[genes] - (after - before[genes])
+            added = nb.coefficients.shape[1] - previous.coefficients.shape[1]
+            matters = chdtrc(max(added, 1), 2 * np.maximum(nb.loglik - previous.loglik, 0)) < 1e-4
+            explains |= ~batch.suspect[genes] & matters & (left < unexplained[genes] / 2)
+        records["cause"][genes[explains & (records["cause"][genes] == NO_CAUSE)]] = number
+        previous = nb
+    for number, (pair, genes) in enumerate(pairs):
+        kept = np.flatnonzero(records["stage"][genes] == number)
+        pair.record(records, genes[kept], kept)
+    advance(len(records))
+    return records
+
+
+def _refit_offset(batch: Batch) -> tuple[_Pair, np.ndarray]:
+    rows = Rows.of_cells(batch.counts, batch.exposure)
+    candidates = rows.cell_entries()
+    nb, outlier = fit_without_outliers(rows, candidates)
+    return _on_offset(rows, nb, candidates.gene[outlier], batch.given_alpha)
+
+
+class Resampling(NamedTuple):
+    gene: Batch  # of one gene
+    design: Design | None
+    replicates: int
+    seed: tuple[int, ...]
+
+
+def bootstrap(_: None, item: Resampling) -> float:
+    """The plus-one tail of the gene's likelihood ratio among counts drawn from its fitted NB."""
+
+    def on_design(batch: Batch) -> _Pair:
+        pair = _refit_offset(batch)[0]
+        if item.design is None:
+            return pair
+        return _Pair.fitted(
+            Regression(pair.regression.rows, item.design, RIDGE, _TOLERANCE), pair.nb
+        )
+
+    observed, exposure = on_design(item.gene), item.gene.exposure
+    mean = exposure * np.exp(observed.regression.linear(observed.nb.coefficients))
+    theta = 1 / max(observed.nb.alpha[0], 1e-9)
+    rng = np.random.default_rng(item.seed)
+    as_large, step = 0, max(1, _SIMULATED_ENTRIES // exposure.size)
+    for start in range(0, item.replicates, step):
+        number = min(step, item.replicates - start)
+        counts = rng.poisson(mean * rng.gamma(theta, 1 / theta, (number, exposure.size)))
+        given = (np.repeat(field, number, axis=0) for field in item.gene[1:])
+        as_large += int((on_design(Batch(counts, *given)).lr >= observed.lr[0]).sum())
+        advance(number)
+    return (1 + as_large) / (1 + item.replicates)

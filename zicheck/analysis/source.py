@@ -1,0 +1,99 @@
+"""Walking over the cells: the ranges that tasks get, and the blocks that they read.
+
+Both depend on the shape alone, so sums are added in the same order on any machine.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck.blocks import Counts, Decoder, Parameters, Values
+from zicheck.execution import advance
+
+BLOCK_ENTRIES = 2**19
+RUN = 128  # neighbouring cells that a sample takes together, which keeps reading it cheap
+SAMPLE_CELLS = 20_000
+
+_LEAST_BLOCK_CELLS = 64
+_MOST_BLOCK_ENTRIES = 2**22
+_TASKS = 16
+_TASK_CELLS = (1_500, 65_536)
+_BYTES_PER_ENTRY = 48  # of a block with all that is computed from it
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+    @property
+    def cells(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that a task needs to read a block. It is what travels to a Dask worker."""
+
+    counts: Counts
+    decoder: Decoder | None = None
+    held_out: np.ndarray | Values | None = None
+
+    @property
+    def block_cells(self) -> int:
+        genes = self.counts.shape[1]
+        least = min(_LEAST_BLOCK_CELLS, _MOST_BLOCK_ENTRIES // genes)
+        return max(BLOCK_ENTRIES // genes, least)
+
+    @property
+    def block_bytes(self) -> int:
+        cells, genes = self.counts.shape
+        return min(self.block_cells, cells) * genes * _BYTES_PER_ENTRY
+
+    def tasks(self) -> list[Span]:
+        cells = self.counts.shape[0]
+        least, most = _TASK_CELLS
+        number = max(min(_TASKS, cells // least // 2 * 2), -(-cells // most), 1)
+        if number == 1 and cells >= 8 * self.block_cells:
+            number = 2
+        edges = np.linspace(0, cells, number + 1).astype(int).tolist()
+        return list(map(Span, edges[:-1], edges[1:]))
+
+    def blocks(self, task: Span) -> Iterator[tuple[Span, csr_array]]:
+        for start in range(task.start, task.stop, self.block_cells):
+            span = Span(start, min(start + self.block_cells, task.stop))
+            yield span, self.counts.read(*span)
+            advance(span.stop - span.start)
+
+    def blocks_with(self, cells: np.ndarray) -> Iterator[tuple[Span, csr_array, np.ndarray]]:
+        """Blocks that hold these ascending cells, and their rows in each."""
+        for near in np.split(cells, np.flatnonzero(np.diff(cells) > RUN // 2) + 1):
+            while len(near):
+                taken, near = np.split(near, [np.searchsorted(near, near[0] + self.block_cells)])
+                span = Span(int(taken[0]), int(taken[-1]) + 1)
+                yield span, self.counts.read(*span), taken - span.start
+                advance(len(taken))
+
+    def parameters(self, span: Span, counts: csr_array) -> Parameters:
+        assert self.decoder is not None
+        return self.decoder.parameters(*span, counts)
+
+    def without_held_out(self, span: Span, exposure: np.ndarray) -> np.ndarray:
+        """Fits leave out entries with an exposure of 0."""
+        if self.held_out is None:
+            return exposure
+        if isinstance(self.held_out, np.ndarray):
+            return exposure * ~self.held_out[span.cells, None]
+        return exposure * ~self.held_out.read(*span)
+
+
+def sample(cells: np.ndarray, seed: int, size: int | None = None) -> np.ndarray:
+    """At most `size` of the cells: a run from a seeded place in each of equal stretches."""
+    size = size or SAMPLE_CELLS
+    if len(cells) <= size:
+        return cells
+    edges = np.linspace(0, len(cells), size // RUN + 1).astype(int)
+    starts = np.random.default_rng(seed).integers(edges[:-1], edges[1:] - RUN, endpoint=True)
+    return cells[(starts[:, None] + np.arange(RUN)).ravel()]

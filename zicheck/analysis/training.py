@@ -1,0 +1,186 @@
+"""Fits what the input lacks: the built-in model, or a dispersion for given means."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zicheck.analysis.gather import GeneMajor, batch_bytes, batches, gather
+from zicheck.analysis.groups import read_covariates
+from zicheck.analysis.job import Job
+from zicheck.analysis.source import Source, Span, sample
+from zicheck.blocks import Decoder, DecoderInfo
+from zicheck.decoders.builtin import BuiltinDecoder, FoldFit, Predictors, WithDispersion
+from zicheck.errors import InputError
+from zicheck.execution import advance
+from zicheck.fitting.components import FOLDS, Components, fit_components, rank_genes
+from zicheck.fitting.design import Design
+from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
+from zicheck.fitting.regression import Fit, Regression
+from zicheck.fitting.rows import Rows
+
+# A wide prior on standardised slopes: it keeps a gene that is off in some cells finite.
+RIDGE = 0.01
+_TOLERANCE = 1e-3
+_LEAST_CELLS = 20  # for a slope on library size
+_GENES_PER_FIT = 512
+
+
+def choose_features(job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """The genes that components are computed from, and every gene's fold."""
+    return rank_genes(job.margins.variability, job.testable & job.has_library)
+
+
+def components_of(job: Job, gathered: GeneMajor, part: int = 0) -> tuple[Components, np.ndarray]:
+    features, fold = choose_features(job)
+    cells = gathered.parts[part]
+    counts = gathered.counts(features, part) if len(features) else np.empty((0, len(cells)))
+    return fit_components(counts, job.margins.library[cells], features, fold, job.options.seed)
+
+
+def fit_builtin(job: Job) -> BuiltinDecoder:
+    library, held_out = job.margins.library, job.dataset.held_out
+    usable = library > 0 if job.has_library else np.ones(job.cells, dtype=bool)
+    training = np.flatnonzero(usable & ~held_out if isinstance(held_out, np.ndarray) else usable)
+    if not len(training):
+        problem = "no cell with counts is left to fit the built-in model on"
+        raise InputError(job.dataset.place, problem, "Check --counts and --held-out.")
+    cells = sample(training, job.options.seed)
+    covariates = read_covariates(job.dataset, tuple(job.options.covariates))
+    predictors = Predictors(
+        covariates, job.has_library, job.has_library and len(cells) >= _LEAST_CELLS
+    )
+    exposure = predictors.exposure(library)
+    regressed = job.genes[job.testable[job.genes]]
+    masked = held_out is not None and not isinstance(held_out, np.ndarray)
+    wanted = np.union1d(regressed, choose_features(job)[0])
+
+    scale = job.margins.totals / exposure.sum(dtype=float)
+    alpha, folds = np.zeros(len(scale)), []
+    with gather(job, wanted, [cells], "training" if masked else None) as gathered:
+        components, scores = components_of(job, gathered)
+        for fold in range(FOLDS):
+            if not len(genes := regressed[components.fold[regressed] == fold]):
+                continue
+            design = Design(predictors.columns(cells, library[cells], scores[:, fold]))
+            items = (
+                (
+                    gathered.counts(some),
+                    exposure[cells] * (gathered.exposure(some) if masked else 1),
+                )
+                for some in batches(genes, len(cells))
+            )
+            fit = Fit.joined(
+                job.executor.map(
+                    *(fit_regressions, design, items),
+                    stage=f"Fitting the built-in model ({fold + 1} of {FOLDS})",
+                    work=len(genes),
+                    task_bytes=batch_bytes(len(cells)),
+                )
+            )
+            scale[genes], alpha[genes] = np.exp(fit.coefficients[:, 0]), fit.alpha
+            folds.append(FoldFit(fold, genes, design, fit.coefficients[:, 1:].T.astype(np.float32)))
+
+    description = _describe(job, predictors, components.number, len(regressed), len(training))
+    info = DecoderInfo("builtin", "nb", description, dispersion="fitted")
+    decoder = BuiltinDecoder(info, predictors, components, folds, scale, alpha)
+    # The other genes get a scale and theta; so do all, again, if the slopes come from a sample.
+    rest = job.genes if len(cells) < len(training) else np.setdiff1d(job.genes, regressed)
+    factor, fitted = _fit_to_offset(
+        job,
+        decoder if len(cells) < len(training) else replace(decoder, folds=[]),
+        rest,
+        scaled=True,
+    )
+    scale[rest], alpha[rest] = scale[rest] * factor[rest], fitted[rest]
+    return decoder
+
+
+def fit_regressions(design: Design, batch: tuple[np.ndarray, np.ndarray]) -> Fit:
+    regression = Regression(Rows.of_cells(*batch), design, RIDGE, _TOLERANCE)
+    fit = regression.fit(regression.first_guess())
+    advance(len(fit.alpha))
+    return fit
+
+
+def _describe(job: Job, predictors: Predictors, components: int, genes: int, cells: int) -> str:
+    terms = ["library size"] * predictors.uses_library + list(job.options.covariates)
+    terms += [f"{components} components of other genes"] * bool(components)
+    text = f"the built-in model: an NB per gene, fitted on {cells:,} cells"
+    text += f", on {', '.join(terms)}" if terms else ", with one mean for all cells"
+    if len(terms) > predictors.uses_library and (sparse := len(job.genes) - genes):
+        text += f" ({sparse:,} sparse genes get only a scale and theta)"
+    return text
+
+
+def fit_dispersion(job: Job, decoder: Decoder) -> WithDispersion:
+    return WithDispersion(decoder, _fit_to_offset(job, decoder, job.genes, scaled=False)[1])
+
+
+@dataclass(frozen=True)
+class _Binning:
+    source: Source
+    grids: list[OffsetGrid]
+
+
+def _fit_to_offset(
+    job: Job, decoder: Decoder, genes: np.ndarray, scaled: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factor on the decoder's means (1 unless `scaled`) and alpha, from the training data."""
+    margins = job.margins
+    factor, alpha = np.ones(len(margins.totals)), np.zeros(len(margins.totals))
+    genes = genes[margins.totals[genes] > 0]
+    grids = [
+        OffsetGrid(
+            some, margins.means[some], min(margins.largest, int(margins.totals[some].max())), fine
+        )
+        for fine in (True, False)
+        if len(some := genes[job.testable[genes] == fine])
+    ]
+    if not grids:
+        return factor, alpha
+    source = replace(job.source, decoder=decoder)
+    nbytes = sum(grid.nbytes for grid in grids)
+    job.require_memory(2 * nbytes, f"fitting theta for {len(genes):,} genes", "Use --genes")
+    parts = job.executor.map(
+        *(_bin, _Binning(source, grids), source.tasks()),
+        stage="Fitting dispersions",
+        work=job.cells,
+        task_bytes=nbytes + source.block_bytes,
+    )
+    tables = next(parts)
+    for later in parts:
+        for table, more in zip(tables, later, strict=True):
+            table.merge(more)
+        del later, more
+
+    def fit_some(item: tuple[OffsetGrid, OffsetTable, slice]) -> None:
+        grid, table, some = item
+        binned = table.binned(some)
+        regression = Regression(binned.rows.split(binned.spread))
+        start = regression.first_guess()
+        if not scaled:
+            start.coefficients[:] = 0
+        # A sparse gene keeps the scale that matches its total.
+        fit = regression.fit(start, hold=() if scaled and grid.fine else (0,))
+        seen = binned.rows.histogram[:, 1].any(axis=1)
+        factor[grid.genes[some]] = np.where(seen, np.exp(fit.coefficients[:, 0]), 1)
+        alpha[grid.genes[some]] = np.where(seen, fit.alpha, 0)
+
+    items = [
+        (grid, table, slice(start, start + _GENES_PER_FIT))
+        for grid, table in zip(grids, tables, strict=True)
+        for start in range(0, len(grid.genes), _GENES_PER_FIT)
+    ]
+    job.local(fit_some, items)
+    return factor, alpha
+
+
+def _bin(binning: _Binning, task: Span) -> list[OffsetTable]:
+    source = binning.source
+    tables = [OffsetTable(grid, source.counts.shape[1]) for grid in binning.grids]
+    for span, counts in source.blocks(task):
+        given = source.parameters(span, counts)
+        exposure = source.without_held_out(span, given.mean)
+        for table in tables:
+            table.add(counts, exposure)
+    return tables

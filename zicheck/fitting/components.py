@@ -1,0 +1,85 @@
+"""Principal components that a gene's own counts have no part in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+FOLDS = 4
+MOST_FEATURES = 1_000
+LEAST_GENES = 20  # with fewer, library size and components would be the gene itself
+
+_MOST_COMPONENTS = 10
+_CELLS_PER_COMPONENT = 25  # more components fit noise, and true NB genes are then rejected
+_FEATURES_PER_COMPONENT = 2
+_SPARE_VECTORS = 10
+_ITERATIONS = 12
+
+
+@dataclass(frozen=True)
+class Components:
+    features: np.ndarray  # ascending genes
+    fold: np.ndarray  # of every gene
+    loadings: np.ndarray  # [features, FOLDS, components]; 0 for a fold's own genes
+    depth: float  # the library size that counts are scaled to
+
+    @property
+    def number(self) -> int:
+        return self.loadings.shape[2]
+
+    def project(self, counts: csr_array, library: np.ndarray) -> np.ndarray:
+        """Scores [cells, FOLDS, components] of a block over all genes."""
+        values = counts[:, self.features]
+        sizes = np.repeat(library, np.diff(values.indptr))
+        values.data = _transform(values.data, sizes, self.depth)
+        flat = self.loadings.reshape(len(self.features), FOLDS * self.number)
+        return (values @ flat).reshape(len(library), FOLDS, self.number)
+
+
+def _transform(counts: np.ndarray, library: np.ndarray, depth: float) -> np.ndarray:
+    """Zeros stay zeros, so that projecting a sparse block costs little."""
+    values = np.multiply(counts, depth / np.maximum(library, 1), dtype=np.float32)
+    return np.log1p(values, out=values)
+
+
+def rank_genes(variability: np.ndarray, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features, and every gene's fold: dealt by rank, so that gene order does not matter."""
+    order = np.lexsort((-variability, ~eligible))
+    fold = np.empty(len(order), dtype=np.int8)
+    fold[order] = np.arange(len(order)) % FOLDS
+    return np.sort(order[: min(MOST_FEATURES, eligible.sum())]), fold
+
+
+def fit_components(
+    counts: np.ndarray, library: np.ndarray, features: np.ndarray, fold: np.ndarray, seed: int
+) -> tuple[Components, np.ndarray]:
+    """From counts [features, cells]. Also returns those cells' scores."""
+    others = len(features) * (FOLDS - 1) // FOLDS
+    number = min(
+        _MOST_COMPONENTS, len(library) // _CELLS_PER_COMPONENT, others // _FEATURES_PER_COMPONENT
+    )
+    depth = float(np.median(library))
+    values = _transform(counts, library, depth)
+    centre = values.mean(axis=1, dtype=np.float64).astype(np.float32)
+    values -= centre[:, None]
+    covariance = values @ values.T
+    spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-6))
+    correlation = covariance / np.outer(spread, spread)
+    loadings = np.zeros((len(features), FOLDS, number), dtype=np.float32)
+    rng = np.random.default_rng(seed)
+    for left_out in range(FOLDS if number else 0):
+        used = np.flatnonzero(fold[features] != left_out)
+        vectors = _leading_vectors(correlation[np.ix_(used, used)], number, rng)
+        loadings[used, left_out] = vectors / spread[used, None]
+    flat = loadings.reshape(len(features), FOLDS * number)
+    scores = (values.T @ flat + centre @ flat).reshape(len(library), FOLDS, number)
+    return Components(features, fold, loadings, depth), scores
+
+
+def _leading_vectors(matrix: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
+    """By subspace iteration, which is many times quicker here than a full decomposition."""
+    width = min(number + _SPARE_VECTORS, len(matrix))
+    basis = rng.standard_normal((len(matrix), width), dtype=np.float32)
+    for _ in range(_ITERATIONS):
+        basis = np.linalg.qr(matrix @ basis)[0]
+    return basis @ np.linalg.eigh(basis.T @ matrix @ basis)[1][:, : -number - 1 : -1]

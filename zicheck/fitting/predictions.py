@@ -1,0 +1,80 @@
+"""What a fitted family predicts over the cells: moments, zeros and count frequencies."""
+
+from functools import cached_property
+
+import numpy as np
+
+from zicheck.fitting.families import FamilyFit
+from zicheck.fitting.outliers import upper_tail
+from zicheck.fitting.regression import Regression
+from zicheck.maths.frequencies import expected_frequencies
+from zicheck.maths.likelihood import OFFSET
+from zicheck.maths.nb import LEAST_ALPHA
+
+SINGLE_VALUES = 100  # counts below it get a row each; then come ranges that double
+_RANGE_CELLS = 256  # quantiles of the mean that share out the counts above that
+
+
+def count_classes(largest: int) -> np.ndarray:
+    """The first value of each class; the last class is open."""
+    doublings = (largest // SINGLE_VALUES).bit_length()
+    singles = np.arange(min(largest + 1, SINGLE_VALUES) + 1)
+    return np.concatenate([singles, SINGLE_VALUES * 2 ** np.arange(1, doublings + 1)])
+
+
+class Prediction:
+    """Each cell's positive counts follow the NB component's, times a weight."""
+
+    def __init__(self, regression: Regression, fit: FamilyFit) -> None:
+        rows, self._alpha = regression.rows, np.maximum(fit.counts.alpha, LEAST_ALPHA)
+        used, alpha = rows.weights, self._alpha[:, None]
+        self.cells = np.maximum(used.sum(axis=1), 1)
+        log_mean = rows.data[:, OFFSET] + regression.linear(fit.counts.coefficients)
+        self._mean = np.exp(log_mean.clip(-200, 60))
+        log_zero = np.log1p(alpha * self._mean) / -alpha
+        self._zero, self._positive = np.exp(log_zero), -np.expm1(log_zero)
+        share = fit.hurdle.positive / self._positive if fit.hurdle else 1 - fit.counts.pi[:, None]
+        self._weight = share * used
+        self.component_mean = np.vecdot(used, self._mean) / self.cells
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return np.vecdot(self._weight, self._mean) / self.cells
+
+    @property
+    def variance(self) -> np.ndarray:
+        squares = (1 + self._alpha) * np.vecdot(self._weight * self._mean, self._mean) / self.cells
+        return np.maximum(self.mean + squares - self.mean**2, 0)
+
+    @cached_property
+    def zeros(self) -> np.ndarray:
+        return np.maximum(self.cells - np.vecdot(self._weight, self._positive), 0)
+
+    def frequencies(self, largest: np.ndarray) -> list[np.ndarray]:
+        """Per gene, the cells expected in each of its `count_classes`."""
+        singles = np.minimum(largest, SINGLE_VALUES - 1).astype(np.int64)
+        expected = np.zeros((len(largest), SINGLE_VALUES + 1))
+        expected[:, 0] = self.zeros
+        expected_frequencies(self._zero * self._weight, self._mean, self._alpha, singles, expected)
+        rest = np.maximum(self.cells - expected.sum(axis=1), 0)
+        return [
+            np.append(
+                expected[gene, : last + 1],
+                rest[gene] * self._range_shares(gene, int(largest[gene])),
+            )
+            for gene, last in enumerate(singles)
+        ]
+
+    def _range_shares(self, gene: int, largest: int) -> np.ndarray:
+        if largest < SINGLE_VALUES:
+            return np.ones(1)
+        order = np.argsort(self._mean[gene])
+        starts = np.linspace(0, len(order), min(len(order), _RANGE_CELLS), endpoint=False).astype(
+            int
+        )
+        weight = self._weight[gene, order]
+        total = np.add.reduceat(weight, starts)
+        mean = np.add.reduceat(weight * self._mean[gene, order], starts) / np.maximum(total, 1e-300)
+        firsts = count_classes(largest)[SINGLE_VALUES:, None]
+        above = upper_tail(firsts, mean, self._alpha[gene]) @ total
+        return -np.diff(above, append=0) / max(above[0], 1e-300)
