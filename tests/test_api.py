@@ -64,7 +64,7 @@ def test_subsets_are_annotated_by_name(adata, tmp_path):
     other.write_h5ad(tmp_path / "subset.h5ad")
     d0 = result.genes["d0"]
     np.testing.assert_array_equal(other.var["zicheck_d0"], [d0[1], np.nan, d0[0]])
-    assert other.obs["zicheck_library"].tolist() == adata.X.sum(axis=1).ravel()[::-2].tolist()
+    assert other.obs["zicheck_library"].tolist() == adata.X.toarray().sum(axis=1)[::-2].tolist()
 
 
 def test_repeated_names_are_matched_in_order_or_refused(adata):

@@ -43,7 +43,7 @@ def test_the_page_is_offline_and_opens_with_the_verdict(checked):
         html = report_html(checked)
     page = Page(html)
     assert all(link.startswith(("#", "data:")) for link in page.links)
-    assert wording.HEADLINES[checked.verdict] in re.search("<h1>(.*)</h1>", html)[1]
+    assert wording.headline(checked.summary) in re.search("<h1>(.*)</h1>", html)[1]
     assert html.index("What to do next") < html.index("<svg")
     leading = len(checked.summary["assessment"]["leading_genes"])
     assert page.tags.count("svg") == 3 + checked.groups["by"].nunique() + leading

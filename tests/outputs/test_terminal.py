@@ -12,7 +12,7 @@ from zicheck.outputs.terminal import terminal_text
 
 def test_the_summary_opens_with_the_answer_and_ends_with_the_next_step(checked):
     text, summary = " ".join(repr(checked).split()), checked.summary
-    assert text.startswith(f"demo: {wording.HEADLINES[checked.verdict]}")
+    assert text.startswith(f"demo: {wording.headline(summary)}")
     assert f"{summary['assessment']['assessed']} of {len(checked.genes)} genes could be" in text
     assert "Latent states are held fixed. The model was trained on all but the held-out" in text
     assert text.index("percentage points") < text.index("D0")

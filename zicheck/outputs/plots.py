@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from zicheck.columns import FAMILIES
 from zicheck.outputs.names import shortened
@@ -16,13 +17,14 @@ from zicheck.outputs.wording import FAMILY_NAMES, Summary
 
 # Okabe and Ito's colours, which stay apart under colour blindness; the shapes differ as well.
 BLUE, VERMILION, GREY, PALE, INK = "#0072B2", "#D55E00", "#999999", "#BBD7EA", "#222222"
-_VERDICT_MARKS = {
+_VERDICT_MARKS: dict[str, dict[str, Any]] = {
     "cannot_tell": {"color": GREY, "marker": "s", "markersize": 2.5},
     "no_excess": {"color": BLUE, "marker": "o", "markersize": 3},
     "excess": {"color": VERMILION, "marker": "^", "markersize": 5},
 }
 MAX_GROUPS = 60
 LABEL_LENGTH = 32
+_ROOTOGRAM_BARS = 14
 _MAX_VECTOR_POINTS = 2_000
 _GAP = "Observed − expected zeros (% points)"
 _GROUPINGS = {"mean": "predicted mean", "library": "library size"}
@@ -36,10 +38,10 @@ def _name_rows(ax: Axes, names: pd.Series) -> None:
     """Plain texts, since a tick costs five times as much to make and draw."""
     ax.set_yticks([])
     ax.set_ylim(len(names) - 0.4, -0.6)
-    place = ax.get_yaxis_transform()
+    place = ax.get_yaxis_transform() + ScaledTranslation(-0.06, 0, ax.figure.dpi_scale_trans)
     for row, name in enumerate(names):
         label = shortened(name, LABEL_LENGTH)
-        ax.text(-0.02, row, label, transform=place, ha="right", va="center", parse_math=False)
+        ax.text(0, row, label, transform=place, ha="right", va="center", parse_math=False)
 
 
 def _spans(ax: Axes, low: pd.Series, high: pd.Series, rows: np.ndarray, **style: Any) -> None:
@@ -66,7 +68,7 @@ def gene_zeros(ax: Axes, genes: pd.DataFrame, cells: int) -> None:
     ax.set(xlim=(-3, 103), ylim=(-3, 103), xticks=[0, 50, 100], yticks=[0, 50, 100])
     ax.set(xlabel="Expected zeros (% of cells)", ylabel="Observed zeros (% of cells)")
     if "verdict" in genes:
-        ax.legend(loc="lower right", frameon=False, markerscale=1.5, handletextpad=0)
+        ax.legend(loc="lower right", title="Verdict", fancybox=False, handletextpad=0)
 
 
 def replicates(ax: Axes, summary: Summary) -> None:
@@ -133,9 +135,22 @@ def frequency_tables(frequencies: pd.DataFrame) -> list[pd.DataFrame]:
     return [table for _, table in frequencies.groupby(starts)]
 
 
+def _legible(table: pd.DataFrame, families: list[str]) -> tuple[pd.DataFrame, str]:
+    """Without the far tail, and with positive counts pooled, so that the zeros' bar is wide."""
+    positive = table["observed"].to_numpy(float)[1:]
+    needed = int(np.searchsorted(positive.cumsum(), 0.99 * positive.sum())) + 1
+    step = -(-needed // _ROOTOGRAM_BARS)
+    shown = table.iloc[: 1 + max(4, step * -(-needed // step))]
+    last = shown.iloc[-1]
+    end = f"{last['count']}+" if pd.isna(last["count_to"]) else last["count_to"]
+    pooled = shown[["observed", *families]].groupby(-(-np.arange(len(shown)) // step)).sum()
+    return pooled, f"counts 0 to {end}" if step == 1 else f"zero, then counts 1 to {end} in ranges"
+
+
 def rootogram(ax: Axes, table: pd.DataFrame) -> None:
     """One gene's hanging rootograms, the families side by side on one scale."""
     families = [name for name in FAMILIES if name in table and table[name].notna().any()]
+    table, extent = _legible(table, families)
     bins = len(table)
     stride = bins * 1.15 + 0.5
     x = np.arange(bins) + stride * np.arange(len(families))[:, None]
@@ -150,12 +165,10 @@ def rootogram(ax: Axes, table: pd.DataFrame) -> None:
     gaps = np.full((len(families), 1), np.nan)
     ax.plot(np.hstack([x, gaps]).ravel(), np.hstack([top, gaps]).ravel(), color=BLUE, linewidth=1.2)
     ax.axhline(0, color=INK, linewidth=0.7)
-    last = table.iloc[-1]
-    end = f"{last['count']}+" if pd.isna(last["count_to"]) else last["count_to"]
     place = ax.get_xaxis_transform()
     for family, centre in zip(families, x.mean(axis=1), strict=True):
         ax.text(centre, 1, FAMILY_NAMES[family], transform=place, ha="center", va="bottom")
-    ax.set(xticks=[], xlim=(-1, stride * max(len(families), 1) - 1), ylabel="√cells")
-    ax.set_xlabel(f"Counts, from 0 to {end} in each panel")
+    ax.set(xticks=[], xlim=(-1.5, stride * max(len(families), 1) - 1), ylabel="√cells")
+    ax.set_xlabel(f"Each panel: {extent}")
     ax.spines["bottom"].set_visible(False)
     _few_ticks(ax, "y")

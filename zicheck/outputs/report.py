@@ -30,6 +30,7 @@ _STYLE: dict[Any, Any] = {
     "path.simplify": False,
 }
 _PI_GENES = 20
+_WIDE = 10.2  # inches across the page
 # Column, heading, and decimals; or None for text.
 _GENE_COLUMNS = (
     ("gene", "Gene", None),
@@ -100,9 +101,11 @@ def _svg(
     return Markup(text[text.index("<svg") :])
 
 
-def _rows_svg(draw: Callable[..., None], rows: pd.DataFrame, names: pd.Series) -> Markup:
+def _rows_svg(
+    draw: Callable[..., None], rows: pd.DataFrame, names: pd.Series, width: float = 5
+) -> Markup:
     longest = max(len(shortened(name, plots.LABEL_LENGTH)) for name in names)
-    return _svg(draw, rows, size=(5, 0.7 + 0.19 * len(rows)), left=0.25 + 0.075 * longest)
+    return _svg(draw, rows, size=(width, 0.7 + 0.19 * len(rows)), left=0.25 + 0.08 * longest)
 
 
 def _overall(result: Result) -> list[Picture]:
@@ -144,10 +147,10 @@ def _pi(genes: pd.DataFrame) -> list[Picture]:
         return []
     title = f"The {len(rows)} genes with most evidence" if len(genes) > len(rows) else ""
     reading = (
-        "Lines are 95% intervals. Triangles are genes with an excess, circles genes without, "
-        "and squares genes for which the counts cannot tell."
+        "Lines are 95% intervals; triangles mark an excess, circles none, and squares cannot "
+        "tell. Among many genes some intervals miss 0 by chance, so an excess also needs a small q."
     )
-    return [Picture(title, _rows_svg(plots.pi_intervals, rows, rows["gene"]), reading)]
+    return [Picture(title, _rows_svg(plots.pi_intervals, rows, rows["gene"], _WIDE), reading)]
 
 
 def _rootograms(result: Result) -> list[Picture]:
@@ -159,8 +162,12 @@ def _rootograms(result: Result) -> list[Picture]:
         name = table["gene"].iloc[0]
         verdict, cause = genes.loc[name, ["verdict", "cause"]]
         title = f"{name}: {verdict.replace('_', ' ')}"
-        title += f"; explained by {wording.cause_words(cause)}" if isinstance(cause, str) else ""
-        svg = _svg(plots.rootogram, table, size=(10.2, 1.9), bottom=0.26, top=0.22)
+        title += (
+            f"; its surplus of zeros is explained by {wording.cause_words(cause)}"
+            if isinstance(cause, str)
+            else ""
+        )
+        svg = _svg(plots.rootogram, table, size=(_WIDE, 1.9), bottom=0.26, top=0.22)
         pictures.append((genes.index.get_loc(name), Picture(title, svg)))
     return [picture for _, picture in sorted(pictures, key=lambda pair: pair[0])]
 

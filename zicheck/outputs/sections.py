@@ -41,7 +41,7 @@ def summary_sections(result: Result) -> list[Section]:
         used.append(wording.decoder_used(summary))
     if command == "check":
         verdict = summary["verdict"]
-        title = f"{summary['sample']}: {wording.HEADLINES[verdict]} ({verdict})"
+        title = f"{summary['sample']}: {wording.headline(summary)}"
         sections = [Section(title, wording.answer(summary), verdict=verdict), Section(lines=used)]
     else:
         sections = [Section(f"{summary['sample']}: zicheck {command}", used)]
@@ -136,7 +136,7 @@ def _leading_genes(summary: Summary, genes: pd.DataFrame) -> list[Section]:
             row["gene"],
             number(row["pi"], ".1%"),
             "-" if pd.isna(row["pi_low"]) else f"{row['pi_low']:.1%} to {row['pi_high']:.1%}",
-            number(row["q"], ".1g"),
+            tail(row["q"]),
             row["verdict"],
         ]
         for row in _records(shown)

@@ -18,15 +18,15 @@ FAMILY_NAMES = {
     "hurdle_poisson": "hurdle Poisson",
     "hurdle_nb": "hurdle NB",
 }
-HEADLINES = {
-    "no_excess": "The negative binomial explains the zeros",
-    "isolated_excess": "The negative binomial explains the zeros of most genes, but not all",
-    "widespread_excess": "Many genes have more zeros than the negative binomial allows",
-    "cannot_tell": "These data cannot tell whether the negative binomial explains the zeros",
+_HEADLINES = {
+    "no_excess": "The negative binomial (NB) explains the zeros",
+    "isolated_excess": "{genes} more zeros than the negative binomial (NB) allows",
+    "widespread_excess": "Many genes have more zeros than the negative binomial (NB) allows",
+    "cannot_tell": "Too little to tell whether the negative binomial (NB) explains the zeros",
 }
 _CAUSES = {
-    "mean": "a misfit mean",
-    "dispersion": "a misfit dispersion",
+    "mean": "the mean",
+    "dispersion": "the dispersion",
     "library_size": "library size",
     "cell_structure": "cell structure",
 }
@@ -36,8 +36,8 @@ _TRAINED_ON = {
     "unknown": "Whether the model was trained on these cells is not known (see --held-out).",
 }
 DIAGNOSTIC = (
-    "The gap is observed minus expected zeros, and D0 is the gap in standard deviations. D0 and "
-    "tails are diagnostics of this decoder, not tests of zero inflation."
+    "D0 is the gap in standard deviations, so with many counts even a trivial gap gives a large "
+    "one. D0 and tails are diagnostics of this decoder, not tests of zero inflation."
 )
 
 
@@ -68,7 +68,16 @@ def tally(counts: Iterable[tuple[str, int]]) -> str:
 
 
 def cause_words(cause: str) -> str:
-    return _CAUSES.get(cause) or cause.removeprefix("group:")
+    return _CAUSES.get(cause) or f"groups of {cause.removeprefix('group:')}"
+
+
+def _genes_have(count: int) -> str:
+    return f"{counted(count, 'gene')} {'has' if count == 1 else 'have'}"
+
+
+def headline(summary: Summary) -> str:
+    verdict, excess = summary["verdict"], summary["gene_verdicts"]["excess"]
+    return f"{_HEADLINES[verdict].format(genes=_genes_have(excess))} ({verdict})"
 
 
 def answer(summary: Summary) -> list[str]:
@@ -79,21 +88,19 @@ def answer(summary: Summary) -> list[str]:
     text += "." if assessed == genes else "; for the rest the counts cannot tell."
     if excess:
         text += (
-            f" {counted(excess, 'gene')} {'has' if excess == 1 else 'have'} more zeros than a "
-            "negative binomial (NB) with these means allows, even after refitting. That does not "
+            f" In {counted(excess, 'gene')} the excess survives refitting the NB. That does not "
             "say why: biology can give such zeros as well as technique."
         )
     elif summary["verdict"] == "no_excess":
         text += (
-            " None has more zeros than a refitted negative binomial (NB) allows. That puts no "
-            "bound on lost molecules, which an NB can absorb."
+            " None has more zeros than a refitted NB allows. That puts no bound on lost "
+            "molecules, which an NB can absorb."
         )
     elif assessed:
         text += " No excess was seen, but that is too few genes for a verdict on the whole."
-    causes = tally((cause_words(name), count) for name, count in assessment["causes"].items())
-    return [text, f"Genes whose surplus of zeros has a simpler cause: {causes}."][
-        : 1 + bool(causes)
-    ]
+    if causes := tally((cause_words(name), count) for name, count in assessment["causes"].items()):
+        return [text, f"Genes with a simpler cause for surplus zeros: {causes}."]
+    return [text]
 
 
 def data_used(summary: Summary) -> str:
@@ -120,7 +127,7 @@ def zeros_in_words(summary: Summary) -> str:
     observed, expected = (zeros[key] / (zeros["entries"] or 1) for key in ("observed", "expected"))
     return (
         f"{observed:.2%} of the counts are zero and the decoder expects {expected:.2%}: "
-        f"{signed(zeros['excess_points'])} percentage points."
+        f"a gap of {signed(zeros['excess_points'])} percentage points."
     )
 
 
@@ -128,10 +135,11 @@ def replicates_in_words(summary: Summary) -> str:
     simulation, observed = summary["simulation"], summary["zeros"]["observed"]
     low, high = simulation["low"], simulation["high"]
     place = "below" if observed < low else "above" if observed > high else "inside"
+    side = "lower" if simulation["lower_tail"] < simulation["upper_tail"] else "upper"
     replicates = counted(simulation["replicates"], "replicate")
     return (
-        f"The total lies {place} the central 95% of {replicates}, {number(low)} to {number(high)} "
-        f"(upper tail {tail(simulation['upper_tail'])}, lower {tail(simulation['lower_tail'])})."
+        f"The total is {place} the central 95% of {replicates}, {number(low)} to {number(high)} "
+        f"({side} tail {tail(simulation[f'{side}_tail'])})."
     )
 
 
@@ -149,19 +157,19 @@ def next_step(summary: Summary) -> str:
     elif verdict == "no_excess" and decoder["family"] == "zinb":
         step = f"These zeros give no reason for a ZINB decoder. Train an NB one too, {versus}"
     elif verdict == "no_excess":
-        step = "These zeros give no reason for a zero-inflated model."
+        step = "Keep the NB: these zeros give no reason for a zero-inflated model."
     elif verdict == "isolated_excess":
         step = (
-            "An NB serves the other genes. See whether the excess sits in one batch or cell type "
-            "(--within ANNOTATION), and how other families fit it (`zicheck compare --genes`)."
+            "See whether the excess sits in one batch or cell type (--within ANNOTATION), and "
+            "how other families fit it (`zicheck compare --genes NAME`)."
         )
     else:
         rule_out = "--by" if own_model else "--covariates"
         step = (
-            f"Rule out known batches and cell types ({rule_out} ANNOTATION). If the excess stays, "
-            f"train both an NB and a ZINB model, {versus}"
+            f"Rule out any known batch or cell type not yet given ({rule_out} ANNOTATION). "
+            f"If the excess stays, train both an NB and a ZINB model, {versus}"
         )
     if own_model and summary["findings"]:
         first = summary["findings"][0]["code"]
-        return f"{step} For this decoder, see to the findings first, starting with {first}."
+        return f"{step} To improve the decoder, start with {first}."
     return step
