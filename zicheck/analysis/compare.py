@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from zicheck.analysis.diagnosis import impossible_counts
 from zicheck.analysis.gather import Exposure, batch_bytes, batches, gather
 from zicheck.analysis.groups import read_covariates
 from zicheck.analysis.job import Job
@@ -71,7 +72,9 @@ def compare(job: Job) -> tuple[dict[str, Any], Tables, list[Finding]]:
         )
         tables = concatenated(fits, job.dataset.genes[job.genes])
 
-    families, findings = tables["families"], []
+    families, frequencies = tables["families"], tables["frequencies"]
+    fitted = frequencies["observed"][frequencies["count"] > 0].sum()
+    findings = list(impossible_counts(int(job.margins.nonzeros[job.genes].sum() - fitted)))
     summary = {
         "method": options.method,
         "offset": kind,

@@ -11,7 +11,6 @@ from zicheck.analysis.job import Job
 from zicheck.analysis.zero_checks import Columns, ZeroChecks
 from zicheck.findings import Finding
 
-_TOTAL_FACTOR = 1.5
 _MEANS_ERROR = 0.2  # of the median gene's total; trained models stay under 0.1
 _LEAST_EXPECTED_COUNTS = 20
 _CLEAR_D0 = 4.0
@@ -33,6 +32,22 @@ def median_total_error(checks: ZeroChecks, genes: Columns) -> tuple[float, float
 
 
 def diagnose(
+    checks: ZeroChecks, genes: Columns, groups: Columns | None, summary: dict[str, Any]
+) -> Iterator[Finding]:
+    yield from impossible_counts(checks.impossible_counts())
+    decoder = checks.job.dataset.decoder
+    if decoder is not None and decoder.info.source == "builtin":
+        # Users cannot repair this decoder, except by giving it covariates.
+        yield from (
+            found
+            for found in _misfits(checks, genes, groups, summary)
+            if found.code == "group_misfit"
+        )
+    else:
+        yield from _misfits(checks, genes, groups, summary)
+
+
+def _misfits(
     checks: ZeroChecks, genes: Columns, groups: Columns | None, summary: dict[str, Any]
 ) -> Iterator[Finding]:
     yield from _means(checks, genes)
@@ -63,28 +78,20 @@ def diagnose(
 
 
 def _means(checks: ZeroChecks, genes: Columns) -> Iterator[Finding]:
-    observed, expected = genes["total_counts"].sum(), genes["expected_counts"].sum()
     error, noise = median_total_error(checks, genes)
-    clear = abs(expected - observed) > 5 * np.sqrt(
-        max(observed, expected)
-    ) + 3 * noise * observed / np.sqrt(len(genes["gene"]))
-    if clear and not observed / _TOTAL_FACTOR < expected < observed * _TOTAL_FACTOR:
-        message = (
-            f"The decoder predicts {expected:,.0f} counts in all, and there are {observed:,}. "
-            "Check that the means are no logarithms, and were scaled by the library size of "
-            "these same genes; --scale-by-library does that."
-        )
-        yield Finding("total_misfit", message)
     if error > _MEANS_ERROR + 2 * noise:
         message = (
             f"The median gene's predicted total is off by {error:.0%}, so D0 mostly reflects "
             "wrong means. Train the model longer, or check how the means were extracted."
         )
         yield Finding("means_misfit", message)
-    if impossible := checks.impossible_counts():
+
+
+def impossible_counts(number: int) -> Iterator[Finding]:
+    if number:
         message = (
-            f"{impossible:,} counts are positive where the decoder allows only 0; refits leave "
-            "them out. Check that the means were not rounded, and belong to these counts."
+            f"{number:,} counts are positive where the predicted mean is 0; fits leave them "
+            "out. Check that the means were not rounded, and belong to these counts."
         )
         yield Finding("impossible_counts", message)
 

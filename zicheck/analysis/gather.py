@@ -50,18 +50,18 @@ class GeneMajor:
             self._file.write(values.data)
 
     def counts(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
-        return self._read(genes, self._tiles[part, 0], np.int32)
+        return self._read(genes, part, 0, np.int32)
 
     def exposure(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
-        return self._read(genes, self._tiles[part, 1], np.float32)
+        return self._read(genes, part, 1, np.float32)
 
-    def _read(self, genes: np.ndarray, tiles: list[_Tile], dtype: type) -> np.ndarray:
+    def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
         rows = np.searchsorted(self.genes, genes)
         runs = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) != 1) + 1)
-        values: np.ndarray = np.empty((len(rows), sum(tile.cells for tile in tiles)), dtype)
+        values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
         start = 0
-        for position, cells in tiles:
-            for run in runs if len(rows) else ():
+        for position, cells in self._tiles[part, layer] if len(rows) else ():
+            for run in runs:
                 self._file.seek(position + 4 * cells * int(rows[run[0]]))
                 stored = np.frombuffer(self._file.read(4 * cells * len(run)), dtype)
                 values[run[0] : run[-1] + 1, start : start + cells] = stored.reshape(-1, cells)

@@ -46,7 +46,7 @@ class Job:
     @cached_property
     def margins(self) -> Margins:
         """Costs a pass over the counts, unless a scan has set it."""
-        return count_margins(self.executor, self.source)
+        return count_margins(self.executor, Source(self.dataset.counts))
 
     @property
     def has_margins(self) -> bool:

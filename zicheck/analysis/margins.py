@@ -63,10 +63,11 @@ def dense_enough(means: np.ndarray, nonzeros: np.ndarray, options: Options) -> n
 
 
 def count_margins(executor: Executor, source: Source) -> Margins:
+    """Cells that the source holds out count as empty."""
     cells, genes = source.counts.shape
     total = Margins.empty(genes)
     for margins in executor.map(
-        *(_count, Source(source.counts), source.tasks()),
+        *(_count, source, source.tasks()),
         stage="Counting",
         work=cells,
         task_bytes=source.block_bytes // 4,
@@ -77,6 +78,9 @@ def count_margins(executor: Executor, source: Source) -> Margins:
 
 def _count(source: Source, task: Span) -> Margins:
     margins = Margins.empty(source.counts.shape[1])
-    for _, counts in source.blocks(task):
+    for span, counts in source.blocks(task):
+        if isinstance(source.held_out, np.ndarray):
+            counts = csr_array(counts.multiply(~source.held_out[span.cells, None]))
+            counts.eliminate_zeros()
         margins.add(counts)
     return margins

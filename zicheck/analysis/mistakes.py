@@ -19,6 +19,7 @@ _PROBE_CELLS = 4 * RUN
 _PROBE_GENES = 2_000  # kept entry by entry; totals cover all genes
 _LEAST_CELLS = 20  # to compare the order of cells
 _LEAST_COUNTS = 50  # to compare totals
+_DOUBTFUL_FACTOR = 1.5
 _GROSS_FACTOR = 10  # for many genes; its square for a few, which a poor model may miss by more
 _SIGMOID_RANGE = (0.5, 0.7311)
 
@@ -47,7 +48,8 @@ def check_decoder(job: Job) -> list[Finding]:
     info = source.decoder.info
     for problem, advice in _refusals(probe, info):
         raise InputError(f"{job.dataset.place} ({info.description})", problem, advice)
-    return [*_convention(probe, info), *(_extra_zeros(probe) if info.family == "zinb" else ())]
+    findings = [*_convention(probe, info), *_total(probe)]
+    return findings + list(_extra_zeros(probe) if info.family == "zinb" else ())
 
 
 def _probe(source: Source, cells: np.ndarray) -> Probe:
@@ -128,12 +130,27 @@ def _refusals(probe: Probe, info: DecoderInfo) -> Iterator[tuple[str, str]]:
             yield problem, "Store the means in the counts' order, or with gene names."
 
 
+def _total(probe: Probe) -> Iterator[Finding]:
+    library, predicted = probe.cell_totals.sum(axis=1), probe.predicted_cells
+    ratio, errors = predicted.sum() / max(library.sum(), 1), predicted - library
+    clear = abs(errors.sum()) > 5 * np.sqrt(len(errors) * errors.var() + predicted.sum())
+    if clear and not 1 / _DOUBTFUL_FACTOR < ratio < _DOUBTFUL_FACTOR:
+        message = (
+            f"The decoder's means sum to {ratio:.2g} times the counts. Check that they are no "
+            "logarithms, and were scaled by the library size of these same genes; "
+            "--scale-by-library does that."
+        )
+        yield Finding("total_misfit", message)
+
+
 def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     if info.dispersion not in ("theta", "alpha") or not probe.alpha.any():
         return
     # Each gene is scaled to its total first: wrong means would favour any larger dispersion.
     predicted = (probe.mean * (1 - probe.pi)).sum(axis=0, dtype=float)
     scale = probe.counts.sum(axis=0) / np.maximum(predicted, 1e-30)
+    if len(scale) < LEAST_GENES and np.median(abs(scale - 1)) > 0.25:
+        return  # a poor model gets the theta of a few genes that wrong
     mean = np.maximum(probe.mean * scale, 1e-20).astype(np.float32)
     counts, pi = csr_array(probe.counts), probe.pi if info.family == "zinb" else None
 
@@ -141,11 +158,13 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
         zeros = zero_probabilities(probe.counts, mean, alpha, pi).zero_loglik
         return float((zeros + positive_loglik(counts, mean, alpha)).sum())
 
-    given, swapped = loglik(probe.alpha), loglik(1 / probe.alpha.clip(1e-12, 1e12))
-    # Any dispersion that is merely off is helped most by a value in between.
-    if swapped - given > max(20, 0.01 * counts.nnz) and swapped > loglik(
-        np.ones_like(probe.alpha[:1])
-    ):
+    reciprocal = 1 / probe.alpha.clip(1e-12, 1e12)
+    given, swapped = loglik(probe.alpha), loglik(reciprocal)
+    if (gain := swapped - given) < max(20, 0.01 * counts.nnz):
+        return
+    # A dispersion that is merely off is helped as much by values near its reciprocal.
+    between, *around = map(loglik, (np.ones_like(reciprocal[:1]), reciprocal / 3, reciprocal * 3))
+    if swapped > max(between, max(around) - gain / 10):
         other = "alpha" if info.dispersion == "theta" else "theta"
         message = (
             f"The dispersion was read as {info.dispersion}, but its reciprocal fits far better. "

@@ -10,10 +10,10 @@ from zicheck.analysis.training import RIDGE
 from zicheck.execution import advance
 from zicheck.fitting.design import Design
 from zicheck.fitting.offset_table import Binned
-from zicheck.fitting.outliers import fit_without_outliers
+from zicheck.fitting.outliers import Trimmed, fit_without_outliers
 from zicheck.fitting.profile import pi_interval
 from zicheck.fitting.regression import Fit, Regression
-from zicheck.fitting.rows import Rows
+from zicheck.fitting.rows import Entries, Rows
 from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.likelihood import OFFSET
 
@@ -29,7 +29,6 @@ REFIT = np.dtype(
     + [("stage", int), ("cause", int), ("offset_lr", float)]
 )
 
-_TOLERANCE = 1e-4
 _LARGEST_LUMPED_MEAN = 0.05  # below it, a bin's likelihood depends on its average mean alone
 _SIMULATED_ENTRIES = 2**18
 
@@ -91,11 +90,12 @@ def _zero_shares(regression: Regression, coefficients: np.ndarray, alpha: np.nda
 
 
 def _on_offset(
-    rows: Rows, start: Fit, set_aside: np.ndarray, given_alpha: np.ndarray
+    trimmed: Trimmed, candidates: Entries, given_alpha: np.ndarray
 ) -> tuple[_Pair, np.ndarray]:
-    pair = _Pair.fitted(Regression(rows, tolerance=_TOLERANCE), start)
+    regression, nb, outlier = trimmed
+    pair, rows = _Pair(regression, nb, regression.inflate(nb)), regression.rows
     records = np.zeros(len(rows), REFIT)
-    records["set_aside"] = np.bincount(set_aside, minlength=len(rows))
+    records["set_aside"] = np.bincount(candidates.gene[outlier], minlength=len(rows))
     records["cells"] = rows.weights.sum(axis=1).round() + records["set_aside"]
     before = _zero_shares(pair.regression, np.zeros((len(rows), 1)), given_alpha)[0]
     after, records["spread"] = _zero_shares(pair.regression, pair.nb.coefficients, given_alpha)
@@ -106,10 +106,9 @@ def _on_offset(
 
 def refit_bins(binned: Binned, given_alpha: np.ndarray) -> np.ndarray:
     """On the offset alone. A gene is not `usable` where the bins cannot stand in for its cells."""
-    nb, outlier = fit_without_outliers(binned.rows, binned.largest)
-    rows = binned.rows.split(binned.spread)
-    pair, records = _on_offset(rows, nb, binned.largest.gene[outlier], given_alpha)
-    genes = np.arange(len(rows))
+    _, nb, outlier = trimmed = fit_without_outliers(binned.rows, binned.largest, binned.spread)
+    pair, records = _on_offset(trimmed, binned.largest, given_alpha)
+    genes = np.arange(len(records))
     pair.record(records, genes, genes)
     lumped = binned.lowest_exposure * np.exp(nb.coefficients[:, 0]) > _LARGEST_LUMPED_MEAN
     records["usable"] = ~(lumped | binned.overflows)
@@ -137,7 +136,7 @@ def refit_cells(stages: list[Stage], batch: Batch) -> np.ndarray:
         genes, previous = genes[going], previous.take(going)
         if not len(genes):
             break
-        regression = Regression(rows.take(genes), stage.design, RIDGE, _TOLERANCE)
+        regression = Regression(rows.take(genes), stage.design, RIDGE)
         nb = regression.fit(previous)
         suspect = np.flatnonzero(batch.suspect[genes])
         explains = np.zeros(len(genes), dtype=bool)
@@ -173,8 +172,7 @@ def refit_cells(stages: list[Stage], batch: Batch) -> np.ndarray:
 def _refit_offset(batch: Batch) -> tuple[_Pair, np.ndarray]:
     rows = Rows.of_cells(batch.counts, batch.exposure)
     candidates = rows.cell_entries()
-    nb, outlier = fit_without_outliers(rows, candidates)
-    return _on_offset(rows, nb, candidates.gene[outlier], batch.given_alpha)
+    return _on_offset(fit_without_outliers(rows, candidates), candidates, batch.given_alpha)
 
 
 class Resampling(NamedTuple):
@@ -191,9 +189,7 @@ def bootstrap(_: None, item: Resampling) -> float:
         pair = _refit_offset(batch)[0]
         if item.design is None:
             return pair
-        return _Pair.fitted(
-            Regression(pair.regression.rows, item.design, RIDGE, _TOLERANCE), pair.nb
-        )
+        return _Pair.fitted(Regression(pair.regression.rows, item.design, RIDGE), pair.nb)
 
     observed, exposure = on_design(item.gene), item.gene.exposure
     mean = exposure * np.exp(observed.regression.linear(observed.nb.coefficients))

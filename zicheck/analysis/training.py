@@ -7,6 +7,7 @@ import numpy as np
 from zicheck.analysis.gather import GeneMajor, batch_bytes, batches, gather
 from zicheck.analysis.groups import read_covariates
 from zicheck.analysis.job import Job
+from zicheck.analysis.margins import count_margins
 from zicheck.analysis.source import Source, Span, sample
 from zicheck.blocks import Decoder, DecoderInfo
 from zicheck.decoders.builtin import BuiltinDecoder, FoldFit, Predictors, WithDispersion
@@ -37,7 +38,18 @@ def components_of(job: Job, gathered: GeneMajor, part: int = 0) -> tuple[Compone
     return fit_components(counts, job.margins.library[cells], features, fold, job.options.seed)
 
 
+def _training_view(job: Job) -> Job:
+    """The job with totals that held-out cells have no part in."""
+    held_out = job.dataset.held_out
+    if not isinstance(held_out, np.ndarray):
+        return job
+    view = replace(job)
+    view.margins = count_margins(job.executor, Source(job.dataset.counts, held_out=held_out))
+    return view
+
+
 def fit_builtin(job: Job) -> BuiltinDecoder:
+    expressed, job = job.margins.totals > 0, _training_view(job)
     library, held_out = job.margins.library, job.dataset.held_out
     usable = library > 0 if job.has_library else np.ones(job.cells, dtype=bool)
     training = np.flatnonzero(usable & ~held_out if isinstance(held_out, np.ndarray) else usable)
@@ -54,7 +66,8 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     masked = held_out is not None and not isinstance(held_out, np.ndarray)
     wanted = np.union1d(regressed, choose_features(job)[0])
 
-    scale = job.margins.totals / exposure.sum(dtype=float)
+    # Half a count keeps those of a gene that only held-out cells express possible.
+    scale = np.maximum(job.margins.totals, expressed / 2) / exposure[training].sum(dtype=float)
     alpha, folds = np.zeros(len(scale)), []
     with gather(job, wanted, [cells], "training" if masked else None) as gathered:
         components, scores = components_of(job, gathered)

@@ -54,14 +54,14 @@ def fit_components(
     counts: np.ndarray, library: np.ndarray, features: np.ndarray, fold: np.ndarray, seed: int
 ) -> tuple[Components, np.ndarray]:
     """From counts [features, cells]. Also returns those cells' scores."""
-    others = len(features) * (FOLDS - 1) // FOLDS
-    number = min(
-        _MOST_COMPONENTS, len(library) // _CELLS_PER_COMPONENT, others // _FEATURES_PER_COMPONENT
-    )
-    depth = float(np.median(library))
+    empty = library == 0
+    cells, others = np.count_nonzero(library), len(features) * (FOLDS - 1) // FOLDS
+    number = min(_MOST_COMPONENTS, cells // _CELLS_PER_COMPONENT, others // _FEATURES_PER_COMPONENT)
+    depth = float(np.median(library[~empty])) if cells else 1.0
     values = _transform(counts, library, depth)
-    centre = values.mean(axis=1, dtype=np.float64).astype(np.float32)
+    centre = (values.sum(axis=1, dtype=np.float64) / max(cells, 1)).astype(np.float32)
     values -= centre[:, None]
+    values[:, empty] = 0
     covariance = values @ values.T
     spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-6))
     correlation = covariance / np.outer(spread, spread)

@@ -13,6 +13,7 @@ _EXPECTED_BY_CHANCE = 0.1  # outliers per gene
 
 
 class Trimmed(NamedTuple):
+    regression: Regression
     nb: Fit
     set_aside: np.ndarray  # a mask over the candidates
 
@@ -23,9 +24,15 @@ def upper_tail(count: np.ndarray, mean: np.ndarray, alpha: np.ndarray) -> np.nda
     return betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
 
 
-def fit_without_outliers(rows: Rows, candidates: Entries) -> Trimmed:
-    """Removes the outliers from `rows`."""
-    regression = Regression(rows)
+def fit_without_outliers(
+    rows: Rows, candidates: Entries, spread: np.ndarray | None = None
+) -> Trimmed:
+    """Rows that are bins are fitted split by their `spread`."""
+
+    def regression_on(rows: Rows) -> Regression:
+        return Regression(rows if spread is None else rows.split(spread))
+
+    regression = regression_on(rows)
     nb = regression.fit(regression.first_guess())
     level = _EXPECTED_BY_CHANCE / np.maximum(rows.weights.sum(axis=1), 1)
     # The tail is costly, and is only that small well above the mean.
@@ -43,8 +50,9 @@ def fit_without_outliers(rows: Rows, candidates: Entries) -> Trimmed:
         if not len(found):
             break
         set_aside[found] = True
-        rows.remove(candidates.where(found))
+        rows = rows.without(candidates.where(found))
         changed = np.unique(candidates.gene[found])
+        regression = regression_on(rows)
         nb.put(changed, regression.fit(nb.take(changed), genes=changed))
         watched = watched[np.isin(gene, changed) & ~set_aside[watched]]
-    return Trimmed(nb, set_aside)
+    return Trimmed(regression, nb, set_aside)

@@ -12,7 +12,7 @@ from zicheck.maths.likelihood import OFFSET
 from zicheck.maths.nb import LEAST_ALPHA
 
 SINGLE_VALUES = 100  # counts below it get a row each; then come ranges that double
-_RANGE_CELLS = 256  # quantiles of the mean that share out the counts above that
+_RANGE_STEP = 0.03  # for those, cells this close in log mean are taken together
 
 
 def count_classes(largest: int) -> np.ndarray:
@@ -68,13 +68,12 @@ class Prediction:
     def _range_shares(self, gene: int, largest: int) -> np.ndarray:
         if largest < SINGLE_VALUES:
             return np.ones(1)
-        order = np.argsort(self._mean[gene])
-        starts = np.linspace(0, len(order), min(len(order), _RANGE_CELLS), endpoint=False).astype(
-            int
-        )
-        weight = self._weight[gene, order]
-        total = np.add.reduceat(weight, starts)
-        mean = np.add.reduceat(weight * self._mean[gene, order], starts) / np.maximum(total, 1e-300)
+        steps = (np.log(self._mean[gene]) / _RANGE_STEP).astype(int)
+        steps -= steps.min()
+        total = np.bincount(steps, self._weight[gene])
+        mean = np.bincount(steps, self._weight[gene] * self._mean[gene])[total > 0]
+        total = total[total > 0]
+        mean /= total
         firsts = count_classes(largest)[SINGLE_VALUES:, None]
         above = upper_tail(firsts, mean, self._alpha[gene]) @ total
         return -np.diff(above, append=0) / max(above[0], 1e-300)

@@ -58,7 +58,7 @@ class Regression:
     rows: Rows
     design: Design | None = None  # None: an intercept alone
     ridge: float = 0.0  # the precision of a normal prior on the slopes
-    tolerance: float = 1e-5  # in log-likelihood
+    tolerance: float = 1e-4  # in log-likelihood
 
     @cached_property
     def _floor(self) -> np.ndarray:

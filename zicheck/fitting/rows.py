@@ -78,9 +78,9 @@ class Rows:
         exposure = np.exp(self.data[gene, OFFSET, cell])
         return Entries(gene, count, exposure, cell, cell)
 
-    def remove(self, entries: Entries) -> None:
-        """Takes entries out of the sums, and out of their rows' average exposures."""
-        gene, data = entries.gene, self.data
+    def without(self, entries: Entries) -> "Rows":
+        """Entries, in gene order, leave the sums and their rows' average exposures."""
+        gene, data = entries.gene, self.data.copy()
         for part, row, weight in (
             (POSITIVES, entries.positive_row, np.ones(len(gene))),
             (COUNTS, entries.count_row, entries.count),
@@ -92,9 +92,8 @@ class Rows:
             average = np.maximum(rest / np.maximum(after, 1), np.exp(offset) / 2)
             data[places[0], part, places[1]] = after
             data[places[0], OFFSET, places[1]] = np.where(after > 0, np.log(average), offset)
-        values = self.histogram[gene, 0]
-        column = np.abs(values - entries.count[:, None]).argmin(axis=1)
-        np.subtract.at(self.histogram[:, 1], (gene, column), 1)
+        removed = _ragged(len(self), gene, entries.count, -1)
+        return Rows(data, self.lengths, np.concatenate([self.histogram, removed], axis=2))
 
 
 def compact(arrays: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,8 +110,15 @@ def _histogram(counts: np.ndarray) -> np.ndarray:
     new = np.diff(ordered, axis=1, prepend=ordered.dtype.type(0)) > 0
     gene, start = np.nonzero(new)
     last = np.diff(gene, append=-1) != 0
+    numbers = np.where(last, counts.shape[1], np.roll(start, -1)) - start
+    return _ragged(len(counts), gene, ordered[gene, start], numbers)
+
+
+def _ragged(
+    genes: int, gene: np.ndarray, values: np.ndarray, numbers: np.ndarray | int
+) -> np.ndarray:
+    """A histogram from its entries in gene order."""
     column = np.arange(len(gene)) - np.searchsorted(gene, gene)
-    histogram = np.zeros((len(counts), 2, column.max(initial=0) + 1))
-    histogram[gene, 0, column] = ordered[gene, start]
-    histogram[gene, 1, column] = np.where(last, counts.shape[1], np.roll(start, -1)) - start
+    histogram = np.zeros((genes, 2, column.max(initial=0) + 1))
+    histogram[gene, 0, column], histogram[gene, 1, column] = values, numbers
     return histogram

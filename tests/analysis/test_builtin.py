@@ -1,0 +1,99 @@
+import anndata
+import numpy as np
+import pytest
+
+import zicheck
+from tests import reference
+from tests.reference import make_adata
+from zicheck.analysis import prepared, source
+from zicheck.inputs import open_dataset
+from zicheck.options import Options
+from zicheck.simulator import simulate
+
+
+def parameters(adata, **settings):
+    options = Options(**settings)
+    with prepared(open_dataset(adata, options), options) as dataset:
+        return dataset.decoder.parameters(0, adata.n_obs, dataset.counts.read(0, adata.n_obs))
+
+
+@pytest.mark.parametrize("sample_cells", [20_000, 1_280])
+def test_recovers_means_and_dispersions(sample_cells, monkeypatch):
+    monkeypatch.setattr(source, "SAMPLE_CELLS", sample_cells)
+    adata = simulate(3_000, 300, seed=1, means=(0.02, 10))
+    fitted, dense = parameters(adata, model="builtin"), adata.var.true_level.to_numpy() > 2
+    np.testing.assert_allclose(fitted.mean.sum(axis=0), adata.X.sum(axis=0).A1, rtol=0.03)
+    by_library = np.outer(adata.X.sum(axis=1), adata.X.sum(axis=0)) / adata.X.sum()
+    ours, plain = (
+        np.log(mean / adata.layers["mu"])[:, dense] for mean in (fitted.mean, by_library)
+    )
+    assert ours.var() < plain.var() / 3
+    assert np.median(abs(np.log((fitted.alpha[0] * adata.var.theta)[dense]))) < 0.15
+
+
+def test_means_without_a_dispersion_get_the_most_likely_one():
+    adata = simulate(2_000, 25, seed=2, means=(0.02, 10), thetas=(0.3, 3))
+    counts, mu = adata.X.toarray(), adata.layers["mu"].astype(float)
+    alpha = parameters(make_adata(counts, mu)).alpha[0]
+    grid = [reference.log_pmf(counts, mu, 1 / a).sum(axis=0) for a in np.logspace(-3, 1.5, 90)]
+    found = reference.log_pmf(counts, mu, 1 / alpha.clip(1e-6)).sum(axis=0)
+    assert (found > np.max(grid, axis=0) - 0.02).all()
+
+
+def test_held_out_cells_do_not_move_the_fit():
+    adata = simulate(600, 60, seed=3, means=(0.5, 10))
+    held_out, changed = adata.obs.held_out.to_numpy(), adata.copy()
+    counts = adata.X.toarray()
+    counts[held_out] = counts[held_out][:, ::-1]
+    changed.X = counts
+    before, after = (
+        parameters(data, model="builtin", held_out="held_out") for data in (adata, changed)
+    )
+    np.testing.assert_allclose(before.mean[~held_out], after.mean[~held_out], rtol=1e-5)
+
+
+def test_covariates_are_used():
+    adata = simulate(800, 10, seed=4, causes={"group:batch": 1})
+    gene, second = (
+        np.argmax(adata.var.true_cause != "none"),
+        (adata.obs.batch == "second").to_numpy(),
+    )
+    mean = parameters(adata, model="builtin", covariates=["batch"]).mean[:, gene]
+    assert mean[second].mean() / mean[~second].mean() == pytest.approx(0.02, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (1, 50), (3, 40), (19, 500), (20, 2_000), (500, 1), (500, 3)]
+)
+def test_any_size_with_empty_cells_and_genes(shape):
+    counts = simulate(*shape, seed=5, means=(0.001, 10) if shape[1] > 3 else (2, 5)).X.toarray()
+    result = zicheck.check(make_adata(np.pad(counts, ((0, 2), (0, 2)))))
+    assert result.summary["decoder"]["source"] == "builtin"
+    assert result.summary["verdict"] in ("no_excess", "cannot_tell")
+    assert result.summary["zeros"]["expected"] == pytest.approx(
+        result.summary["zeros"]["observed"], rel=0.1, abs=2
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("scvi/true_nb", "no_excess"),
+        ("real/control_zheng_ercc", "no_excess"),
+        ("real/scrbseq_ziegenhain_umis", "no_excess"),
+        ("real/pbmc3k", "no_excess"),
+        ("real/smartseq2_ziegenhain", "widespread_excess"),
+    ],
+)
+def test_verdicts_on_counts_alone(shared, name, verdict):
+    assert (
+        zicheck.check(shared / f"data/{name}.h5ad", model="builtin").summary["verdict"] == verdict
+    )
+
+
+def test_extra_zeros_planted_in_real_counts_are_not_cleared(shared):
+    adata, rng = anndata.read_h5ad(shared / "data/real/pbmc3k.h5ad"), np.random.default_rng(0)
+    means = adata.X.mean(axis=0).A1
+    planted = rng.choice(np.flatnonzero((means > 0.3) & (means < 2)), 200, replace=False)
+    adata.X.data[np.isin(adata.X.indices, planted) & (rng.random(adata.X.nnz) < 0.2)] = 0
+    assert (zicheck.check(adata).tables["genes"].verdict[planted] == "no_excess").sum() <= 5

@@ -1,0 +1,178 @@
+import warnings
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.discrete import count_model, discrete_model, truncated_model
+
+import zicheck
+from tests import reference
+from tests.reference import make_adata
+from zicheck.columns import FAMILIES
+from zicheck.errors import InputError, UsageError
+from zicheck.fitting.families import FamilyFit
+from zicheck.fitting.predictions import Prediction
+from zicheck.fitting.regression import Fit, Regression
+from zicheck.fitting.rows import Rows
+from zicheck.simulator import simulate
+
+TEXTBOOK = np.repeat([0, 1, 2, 3, 4, 6], [8, 4, 4, 2, 1, 1])
+
+
+def families(adata, **options):
+    return zicheck.compare(adata, **options).tables["families"].set_index("family")
+
+
+def test_worked_moment_table():
+    fits = families(make_adata(TEXTBOOK), method="moments")
+    assert fits.index.tolist() == ["poisson", "nb", "zip"]
+    assert fits.expected_zeros.round(3).tolist() == [4.932, 7.182, 8.736]
+    assert fits.zero_fraction.round(4).tolist() == [0.2466, 0.3591, 0.4368]
+    assert fits.variance.round(3).tolist() == [1.4, 2.54, 2.54]
+    assert fits["mean"].tolist() == pytest.approx([1.4] * 3)
+    assert fits.observed_variance.tolist() == pytest.approx([2.54] * 3)
+    assert (round(fits.alpha["nb"], 4), round(fits.pi["zip"], 4)) == (0.5816, 0.3677)
+    assert round(fits.component_mean["zip"], 3) == 2.214
+    assert fits.loglik["poisson"] == pytest.approx(stats.poisson.logpmf(TEXTBOOK, 1.4).sum())
+
+
+@pytest.mark.parametrize(
+    ("rate", "alpha", "pi", "expected"),
+    [(2, 0, 0, (2, 2, 0.1353)), (2, 0.5, 0, (2, 4, 0.25)), (4, 0, 0.25, (3, 6, 0.2637))],
+)
+def test_worked_exercises(rate, alpha, pi, expected):
+    fit = Fit(np.log([[rate]]), np.array([alpha]), -np.log1p([-pi]), np.zeros(1), np.ones(1, bool))
+    rows = Rows.of_cells(np.ones((1, 1), int), np.ones(1))
+    found = Prediction(Regression(rows), FamilyFit("zinb", fit))
+    assert np.r_[found.mean, found.variance, found.zeros] == pytest.approx(expected, abs=5e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_agrees_with_statsmodels(seed):
+    rng = np.random.default_rng(seed)
+    depth, dose, kind = (
+        rng.lognormal(0, 0.4, 1_000),
+        rng.normal(size=1_000),
+        rng.random(1_000) < 0.4,
+    )
+    counts = reference.draw_counts(
+        rng, depth * np.exp(0.5 + seed + 0.3 * dose - 0.5 * kind), 2.5, 0.25
+    )
+    ours = families(
+        make_adata(counts, dose=dose, kind=kind), covariates=["dose", "kind"], offset=depth
+    )
+    columns, offset = np.column_stack([np.ones(1_000), dose, kind]), np.log(depth)
+    positive = counts > 0
+    with warnings.catch_warnings(action="ignore"):
+        gate = discrete_model.Logit(positive, np.column_stack([columns, offset])).fit(disp=0).llf
+        truncated = counts[positive], columns[positive]
+        models = {
+            "poisson": discrete_model.Poisson(counts, columns, offset=offset),
+            "nb": discrete_model.NegativeBinomialP(counts, columns, offset=offset),
+            "zip": count_model.ZeroInflatedPoisson(counts, columns, offset=offset),
+            "zinb": count_model.ZeroInflatedNegativeBinomialP(counts, columns, offset=offset),
+            "hurdle_poisson": truncated_model.TruncatedLFPoisson(
+                *truncated, offset=offset[positive]
+            ),
+            "hurdle_nb": truncated_model.TruncatedLFNegativeBinomialP(
+                *truncated, offset=offset[positive]
+            ),
+        }
+        theirs = {name: model.fit(disp=0, maxiter=500) for name, model in models.items()}
+    for name, fit in theirs.items():
+        assert ours.loglik[name] == pytest.approx(fit.llf + gate * ("hurdle" in name), abs=1e-3), (
+            name
+        )
+        if name.endswith("nb"):
+            assert ours.alpha[name] == pytest.approx(fit.params[-1], rel=2e-3)
+    assert ours.aic["nb"] == pytest.approx(theirs["nb"].aic)
+    assert ours.bic["nb"] == pytest.approx(theirs["nb"].bic)
+    assert ours["mean"]["zinb"] == pytest.approx(theirs["zinb"].predict().mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize("level", [3, 400])
+def test_frequencies_match_scipy(level):
+    rng = np.random.default_rng(level)
+    depth = rng.lognormal(0, 0.5, 900)
+    counts = reference.draw_counts(rng, level * depth, 2.0, 0.2)
+    result = zicheck.compare(make_adata(counts), offset=depth)
+    fit, table = (
+        result.tables["families"].set_index("family").loc["zinb"],
+        result.tables["frequencies"],
+    )
+    edges = np.append(table["count"].to_numpy(float), np.inf) - 0.5
+    assert table.observed.tolist() == np.histogram(counts, edges)[0].tolist()
+    mu = fit.component_mean * depth / depth.mean()
+    below = stats.nbinom.cdf(edges[:, None], fit.theta, fit.theta / (fit.theta + mu)).sum(axis=1)
+    expected = (1 - fit.pi) * np.diff(below) + 900 * fit.pi * (table["count"] == 0).to_numpy(bool)
+    np.testing.assert_allclose(table.zinb, expected, rtol=1e-6 if level == 3 else 0.01, atol=1e-4)
+    np.testing.assert_allclose(table[list(FAMILIES)].sum(), 900)
+
+
+@pytest.mark.parametrize(
+    ("counts", "method", "family", "status"),
+    [
+        ([1, 2, 1, 2, 0, 1], "moments", "nb", "variance_below_mean"),
+        ([1, 2, 1, 2, 0, 1], "ml", "nb", "boundary_theta_infinite"),
+        ([1, 2, 1, 2, 0, 1], "ml", "zip", "boundary_pi_zero"),
+        ([0, 0, 0], "ml", "zinb", "all_zero"),
+        ([0, 0, 0], "moments", "zip", "all_zero"),
+        ([4, 9, 1], "ml", "hurdle_nb", "no_zeros"),
+        ([0, 1, 1, 0], "ml", "hurdle_poisson", "only_ones"),
+        ([7], "ml", "poisson", "ok"),
+    ],
+)
+def test_awkward_genes_get_a_status(counts, method, family, status):
+    fits = families(make_adata(counts), method=method)
+    assert fits.status[family] == status
+    assert not (fits[["alpha", "theta", "pi"]] < 0).any(axis=None)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nested_families_never_fit_worse(seed):
+    rng = np.random.default_rng(seed)
+    cells = int(rng.choice([5, 30, 200]))
+    depth = rng.lognormal(0, 1, cells)
+    mu = depth[:, None] * rng.lognormal(0, 4, 150)
+    counts = reference.draw_counts(
+        rng, mu.clip(max=1e6), rng.lognormal(0, 2, 150), rng.random(150) ** 3
+    )
+    adata = make_adata(counts, kind=rng.random(cells) < 0.5)
+    table = zicheck.compare(adata, offset=depth, covariates=["kind"][: seed % 2]).tables["families"]
+    loglik = table.pivot(index="gene", columns="family", values="loglik")
+    assert np.isfinite(loglik).all(axis=None)
+    assert (loglik < 1e-6).all(axis=None)
+    assert (table.status == "not_converged").mean() < 0.01
+    pairs = (
+        ("poisson", "nb"),
+        ("poisson", "zip"),
+        ("nb", "zinb"),
+        ("zip", "zinb"),
+        ("hurdle_poisson", "hurdle_nb"),
+    )
+    for smaller, larger in pairs:
+        assert (loglik[larger] >= loglik[smaller] - 1e-4).all()
+
+
+def test_default_offsets():
+    adata = simulate(200, 30)
+    counts = make_adata(adata.X.toarray())
+
+    def offset(data, **options):
+        return zicheck.compare(data, **options).summary["compare"]["offset"]
+
+    assert (offset(adata), offset(counts), offset(counts[:, :5])) == ("decoder", "library", "none")
+    assert (offset(adata, method="moments"), offset(counts, model="builtin")) == ("none", "decoder")
+    with pytest.raises(InputError, match="--model builtin"):
+        offset(counts, offset="decoder")
+    with pytest.raises(UsageError, match="no offset"):
+        offset(counts, offset="library", method="moments")
+
+
+def test_moments_say_when_exposures_are_unequal():
+    def codes(counts):
+        findings = zicheck.compare(make_adata(counts), method="moments").summary["findings"]
+        return [finding["code"] for finding in findings]
+
+    assert codes(simulate(200, 30).X.toarray()) == ["unequal_exposure"]
+    assert codes(np.random.default_rng(0).poisson(3, (200, 30))) == []

@@ -1,0 +1,142 @@
+import anndata
+import numpy as np
+import pytest
+from scipy import stats
+
+import zicheck
+from tests import reference
+from tests.reference import make_adata
+from zicheck.analysis import source
+from zicheck.analysis.verdict import adjusted, whole_verdict
+from zicheck.simulator import simulate
+
+
+def codes(result):
+    return [finding["code"] for finding in result.summary["findings"]]
+
+
+def calls(result, adata):
+    """Planted genes found, and false calls."""
+    flagged, planted = result.tables["genes"].verdict.to_numpy() == "excess", adata.var.true_pi > 0
+    return (flagged & planted).sum(), (flagged & ~planted).sum()
+
+
+def test_q_matches_scipy():
+    p = np.random.default_rng(0).random(200) ** 4
+    np.testing.assert_allclose(adjusted(p), stats.false_discovery_control(p))
+
+
+@pytest.mark.parametrize(
+    ("excess", "clear", "tested", "expected"),
+    [
+        (5, 95, 100, "widespread_excess"),
+        (5, 96, 101, "isolated_excess"),
+        (4, 0, 4, "isolated_excess"),
+        (0, 19, 19, "cannot_tell"),
+        (0, 20, 201, "cannot_tell"),
+        (0, 20, 200, "no_excess"),
+    ],
+)
+def test_whole_verdict(excess, clear, tested, expected):
+    verdicts = np.repeat(["excess", "no_excess", "cannot_tell"], [excess, clear, 7])
+    assert whole_verdict(verdicts, tested)["verdict"] == expected
+
+
+@pytest.mark.parametrize("cells", [150, 1_500])
+def test_one_gene_is_tested_as_a_general_optimiser_would(cells):
+    rng = np.random.default_rng(cells)
+    mu = rng.lognormal(1, 0.6, cells)
+    counts = reference.draw_counts(rng, mu, 4.0, 0.3)
+    (gene,) = zicheck.check(make_adata(counts, mu, 4.0)).tables["genes"].itertuples()
+    best, pi = reference.fit_offset(counts, mu)
+    assert gene.lr == pytest.approx(2 * (best - reference.fit_offset(counts, mu, 0.0)[0]), abs=0.01)
+    assert gene.pi == pytest.approx(pi, abs=0.001)
+    assert gene.q == pytest.approx(stats.chi2.sf(gene.lr, 1) / 2)
+    assert gene.verdict == "excess"
+
+
+@pytest.mark.parametrize("sample_cells", [20_000, 1_280])
+def test_the_sample_data_names_each_cause(sample_data, sample_cells, monkeypatch):
+    monkeypatch.setattr(source, "SAMPLE_CELLS", sample_cells)
+    truth = anndata.read_h5ad(sample_data / "demo.h5ad").var.true_cause
+    causes = truth[truth != "none"].value_counts().to_dict()
+    adata = simulate(3_000, 200, seed=11, causes={cause: n for cause, n in causes.items() if n})
+    genes = zicheck.check(adata, by="batch").tables["genes"]
+    named = genes.cause.where(genes.verdict != "excess", "excess").fillna("none").to_numpy()
+    planted = (adata.var.true_cause != "none").to_numpy()
+    assert (named == adata.var.true_cause)[planted].mean() >= 0.9
+    assert (named == "none")[~planted].mean() >= 0.98
+
+
+def test_extra_zeros_in_one_batch_are_found_within_it():
+    adata = simulate(2_000, 80, seed=12, means=(1, 8))
+    counts, second = adata.X.toarray(), (adata.obs.batch == "second").to_numpy()
+    counts[:, :10] *= ~second[:, None] | (np.random.default_rng(0).random((2_000, 10)) > 0.3)
+    adata.X = counts
+    hinted = zicheck.check(adata, by="batch").summary["findings"]
+    assert any("--within batch" in finding["message"] for finding in hinted)
+    result = zicheck.check(adata, within="batch")
+    groups, table = result.summary["within"]["groups"], result.tables["within"]
+    assert (groups["first"]["verdict"], groups["second"]["verdict"]) == (
+        "no_excess",
+        "widespread_excess",
+    )
+    assert set(table[table.verdict == "excess"].gene) <= set(adata.var_names[:10])
+    alone = zicheck.check(adata[second].copy()).tables["genes"]
+    assert table[table.group == "second"].verdict.tolist() == alone.verdict.tolist()
+
+
+def test_bootstrap_is_for_flagged_genes_and_calibrated():
+    adata = simulate(400, 30, seed=13, causes={"excess": 2})
+    genes = zicheck.check(adata, bootstrap=49).tables["genes"]
+    assert genes.bootstrap_p.notna().tolist() == (adata.var.true_pi > 0).tolist()
+    assert (genes.bootstrap_p.dropna() == 1 / 50).all()
+
+    rng = np.random.default_rng(3)
+    counts = reference.draw_counts(rng, np.full(2_000, 3.0), 3.0, 0.02)
+    loose = {"fdr": 0.5, "min_pi": 0, "min_gain": 0, "bootstrap": 1_000}
+    (gene,) = (
+        zicheck.check(make_adata(counts, np.full(2_000, 3.0), 3.0), **loose)
+        .tables["genes"]
+        .itertuples()
+    )
+    assert 0.005 < gene.q < 0.4
+    assert gene.bootstrap_p == pytest.approx(gene.q, abs=4 * (gene.q / 1_000) ** 0.5)
+
+
+def test_empty_cells_say_nothing():
+    adata = simulate(600, 40, seed=14, causes={"excess": 3})
+    counts, mu = adata.X.toarray(), adata.layers["mu"]
+    padded = make_adata(np.r_[counts, 0 * counts], np.r_[mu, 0 * mu], adata.var.theta.values)
+    plain, with_empty = (zicheck.check(data).tables["genes"] for data in (adata, padded))
+    assert plain.verdict.tolist() == with_empty.verdict.tolist()
+    np.testing.assert_allclose(plain.pi, with_empty.pi, atol=0.005)
+
+
+def test_thresholds_are_options():
+    adata = simulate(600, 40, seed=14, causes={"excess": 3})
+    assert zicheck.check(adata).summary["gene_verdicts"]["excess"] == 3
+    for strict in ({"min_pi": 0.5}, {"min_gain": 1}, {"min_extra_zeros": 400}, {"min_mean": 100}):
+        assert zicheck.check(adata, **strict).summary["gene_verdicts"]["excess"] == 0
+
+
+@pytest.mark.parametrize("name", ["true_nb", "undertrained"])
+def test_trained_decoders_of_pure_nb_counts(shared, name):
+    result = zicheck.check(shared / f"data/scvi/{name}.h5ad")
+    assert (result.summary["verdict"], result.summary["gene_verdicts"]["excess"]) == (
+        "no_excess",
+        0,
+    )
+    assert ("means_misfit" in codes(result)) == (name == "undertrained")
+
+
+@pytest.mark.parametrize(("model", "least"), [(None, 43), ("builtin", 40)])
+def test_planted_genes_are_found(shared, model, least):
+    adata = anndata.read_h5ad(shared / "data/scvi/planted.h5ad")
+    found, false = calls(zicheck.check(adata, model=model), adata)
+    assert found >= least
+    assert false <= 1
+
+
+def test_real_counts_flag_few_genes(shared):
+    assert zicheck.check(shared / "data/scvi/pbmc.h5ad").summary["gene_verdicts"]["excess"] <= 2
