@@ -26,6 +26,12 @@ def test_no_verdict_speaks_of_p_values_or_a_mechanism(verdict, checked):
     assert not re.search("p-value|dropout", repr(zicheck.Result(summary, checked.tables)))
 
 
+def test_an_excess_within_a_group_is_not_waved_through(checked):
+    clean = {"verdict": "no_excess", "gene_verdicts": {"excess": 0}}
+    step = wording.next_step(checked.summary | clean)
+    assert "within a group of batch" in step and "Keep the NB" not in step
+
+
 @pytest.mark.parametrize("width", [30, 50, 80])
 def test_a_narrow_terminal_loses_no_number(width, checked):
     sections = summary_sections(checked)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from zicheck import api
-from zicheck.cli import process, streams
+from zicheck.cli import streams
 from zicheck.cli.flags import settings
 from zicheck.columns import MAIN_TABLE
 from zicheck.errors import InputError, UsageError, ZicheckError
@@ -23,7 +23,6 @@ GATE_TRIPPED = 4
 
 def run(command: str, arguments: list[str], given: Given) -> int:
     given["fail_on"] = gate_codes(given.get("fail_on", ()))
-    Options(**settings(given))  # refuses bad settings once, before any file is touched
     if command not in MAIN_TABLE:
         return _OTHERS[command](given, *arguments)
     if command != "check" and (verdicts := [c for c in given["fail_on"] if c in VERDICTS]):
@@ -52,10 +51,8 @@ def _analyse(
     with streams.working("quiet" in given, label) as progress:
         result = api.run(command, file, Options(**settings(given), progress=progress))
         if given["out"]:
-            if command == "check":
-                with process.importing():
-                    import zicheck.outputs.report  # noqa: F401
-            files.save(result, given["out"], "force" in given, inputs)
+            draw = given["draw"] or files.report_chunks
+            files.save(result, given["out"], "force" in given, inputs, draw)
     return result
 
 

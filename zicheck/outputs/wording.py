@@ -149,7 +149,14 @@ def next_step(summary: Summary) -> str:
         return "This alone does not show zero inflation. `zicheck check` gives a verdict."
     own_model = decoder["source"] != "builtin"
     versus = "with some cells held out, and compare the two checks with `zicheck versus`."
-    if verdict == "cannot_tell":
+    groups = summary.get("within", {}).get("groups", {})
+    most = max((group["gene_verdicts"]["excess"] for group in groups.values()), default=0)
+    if most > summary["gene_verdicts"]["excess"]:
+        step = (
+            f"More genes have an excess within a group of {summary['within']['by']} than over "
+            "all cells, which dilute it. within.tsv names them: see what sets that group apart."
+        )
+    elif verdict == "cannot_tell":
         step = (
             "Read the genes' own verdicts and intervals. A verdict on the whole needs at least "
             "20 genes that can be assessed: more genes, more cells or deeper counts."
