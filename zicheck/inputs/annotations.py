@@ -17,7 +17,7 @@ from zicheck.inputs.discovery import only_element
 from zicheck.inputs.references import Files, find, is_file
 from zicheck.readers.matrices import Matrix, dense
 from zicheck.readers.resources import reading
-from zicheck.readers.source import Element, as_text, listing
+from zicheck.readers.source import Element, as_text, folded, listing
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "0", "0.0"), False
@@ -48,7 +48,7 @@ class Annotations:
             return self._matrix(name)
         columns = self.columns()
         named = [each for each in columns if name in (each.name, each.path)] or [
-            each for each in columns if each.name.casefold() == name.casefold()
+            each for each in columns if folded(each.name) == folded(name)
         ]
         if named:
             element = named[0]

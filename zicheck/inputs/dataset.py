@@ -32,7 +32,7 @@ from zicheck.inputs.models import counts_beside_model, scvi_model
 from zicheck.inputs.orientation import ask_orientation, genes_in_rows
 from zicheck.inputs.references import Files, find
 from zicheck.options import Options
-from zicheck.readers.source import Axis, Element, check_size, listing
+from zicheck.readers.source import Axis, Element, check_size, folded, listing
 from zicheck.readers.tables import CELL_HEADINGS
 
 _BUILT_IN_OFFSETS = ("decoder", "library", "none")
@@ -91,9 +91,9 @@ class Opening:
         gene_axes += [Axis.named(self.model.genes)] if self.model else []
         genes_in = self.options.genes_in
         if source and source.format == "table" and not genes_in:
-            about_cells = {*CELL_HEADINGS, *map(str.casefold, self.files.headings.annotations)}
-            about_cells -= {each.name.casefold() for each in self.parameters.values()}
-            if any(each.name.casefold() in about_cells for each in source.elements):
+            about_cells = {*CELL_HEADINGS, *map(folded, self.files.headings.annotations)}
+            about_cells -= {folded(each.name) for each in self.parameters.values()}
+            if any(folded(each.name) in about_cells for each in source.elements):
                 genes_in = "columns"
         turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes)
         rows, columns = counts.axes

@@ -11,7 +11,7 @@ from zicheck.options import Options, flag
 from zicheck.readers.formats import open_source
 from zicheck.readers.objects import object_element, read_object
 from zicheck.readers.resources import Budget
-from zicheck.readers.source import Element, Source, listing
+from zicheck.readers.source import Element, Source, folded, listing
 from zicheck.readers.tables import Headings
 
 
@@ -109,7 +109,7 @@ def find(
         return found
     named = [e for e in source.elements if e.name == name or e.path.endswith("/" + path)]
     if not named and source.format == "table":
-        named = [each for each in source.elements if each.name.casefold() == name.casefold()]
+        named = [each for each in source.elements if folded(each.name) == folded(name)]
     if len(named) > 1:
         named = [each for each in named if suits(each)] or named
     if len(named) > 1:

@@ -1,14 +1,16 @@
 """AnnData and MuData on disk, as any version wrote them, without importing anndata."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from zicheck.errors import InputError
 from zicheck.readers.matrices import Matrix, in_memory
-from zicheck.readers.source import Axis, Element, Kind, Source, as_text, type_name
+from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape, type_name
 from zicheck.readers.trees import (
     Store,
     attribute,
@@ -71,11 +73,9 @@ def _elements(store: Store, group: Any, prefix: str) -> Iterator[Element]:
                 yield from _placed(store, path, node, axis, None)
     known = {"obs", "var", "X", "raw", "raw.X", "raw.var", "obsm", "varm"}
     extra = {prefix + name: node for name, node in nodes.items() if name not in known}
-    try:
-        for path, node in (extra | members("uns")).items():
+    for path, node in (extra | members("uns")).items():
+        with suppress(OSError, KeyError, TypeError, ValueError):  # it matters only if asked for
             yield from _placed(store, path, node, None, None)
-    except (OSError, KeyError, TypeError, ValueError):
-        return  # an unreadable entry of `uns` matters only to those who ask for it
 
 
 def _placed(
@@ -93,7 +93,18 @@ def _placed(
         ]
     elif rows and not columns and shape[:1] == (rows.size,) and len(shape) < 3:
         axes[0] = rows
-    yield node_element(store, path, node, tuple(axes))
+    element = node_element(store, path, node, tuple(axes))
+    if rows and columns and len(shape) > 1 and axes[-2:] != [rows, columns]:
+        element = replace(element, read=partial(_refuse_shape, element, rows, columns))
+    yield element
+
+
+def _refuse_shape(element: Element, cells: Axis, genes: Axis) -> None:
+    problem = (
+        f"its shape, {describe_shape(element.shape)}, does not match the {cells.size:,} cells"
+        f" of obs and the {genes.size:,} genes of var"
+    )
+    raise InputError(element.place, problem, "Write the file again, with anndata.")
 
 
 def _unlisted(store: Store, path: str) -> Element | None:

@@ -23,7 +23,7 @@ NAME_HEADING = re.compile(
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null"))
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3}|\.000)")
 _HEAD_LINES = 60
 _BATCH = 500_000  # values
 
@@ -61,6 +61,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    lines = ("" if line.startswith("```") else line.replace("\xa0", " ") for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
 
@@ -136,15 +137,17 @@ def read_grid(place: str, lines: Iterator[str], budget: Budget) -> Grid:
         grid.header = [""] * grid.lacks_corner + header[:width]
     if titles := first if at is None else at:
         grid.notes.append(f"Passed over the text before line {top[titles][0]} of {place}.")
-    _Parser(place, grid, width, budget).parse(itertools.chain(top[first:], rows))
+    _Parser(place, grid, width, separator, budget).parse(itertools.chain(top[first:], rows))
     return grid
 
 
 class _Parser:
-    def __init__(self, place: str, grid: Grid, width: int, budget: Budget) -> None:
+    def __init__(self, place: str, grid: Grid, width: int, separator: str, budget: Budget) -> None:
         self.place, self.grid, self.width, self.budget = place, grid, width, budget
-        self.doubtful: tuple[int, str] | None = None  # 1,234 is a thousand, or a little over one
-        self.decimal_comma = False
+        # 1,000 may be one or a thousand, and so may 1.000 among semicolons, until another
+        # number shows that the mark is a decimal one.
+        self.unproven = {",", "."} if separator == ";" else {","}
+        self.doubts: dict[str, tuple[int, str]] = {}
 
     def parse(self, rows: Iterator[tuple[int, list[str]]]) -> None:
         grid, blocks, size = self.grid, [], 0
@@ -156,9 +159,9 @@ class _Parser:
             self.budget.require(self.place, "this table", size, advice)
         if not blocks:
             raise InputError(self.place, "has no rows of data", "Give a file that holds a table.")
-        if self.doubtful and not self.decimal_comma:
-            line, text = self.doubtful
-            problem = f"line {line}: the comma in {text} could mark thousands or decimals"
+        for mark in self.unproven & self.doubts.keys():
+            line, text = self.doubts[mark]
+            problem = f"line {line}: the {mark!r} in {text} could mark thousands or decimals"
             raise InputError(self.place, problem, "Save numbers without thousands separators.")
         grid.numbers = vstack(blocks, "csr")
 
@@ -179,7 +182,8 @@ class _Parser:
         for column in slow:
             row[column] = "0"
         try:
-            if "_" in "".join(row):
+            joined = "".join(row)
+            if "_" in joined or any(mark in joined for mark in self.unproven):
                 raise ValueError
             values = np.fromiter(map(float, row), np.float64, self.width)
         except ValueError:
@@ -195,8 +199,9 @@ class _Parser:
             return math.nan
         if text.lower() in _BOOLEANS:
             self.grid.booleans.add(column)
-        elif _GROUPED.fullmatch(text):
-            self.doubtful = self.doubtful or (line, text)
-        elif "," in text:
-            self.decimal_comma = True
+        for mark in [mark for mark in self.unproven if mark in text]:
+            if _GROUPED.fullmatch(text):
+                self.doubts.setdefault(mark, (line, text))
+            else:
+                self.unproven.remove(mark)
         return value

@@ -135,6 +135,11 @@ def as_series(values: Any) -> pd.Series:
     return pd.Series(values.astype(values.dtype.newbyteorder("=")))
 
 
+def folded(name: str) -> str:
+    """So that `Cell Type` may be asked for as `cell_type`."""
+    return name.casefold().replace(" ", "_")
+
+
 def describe_shape(shape: Iterable[int]) -> str:
     return " × ".join(f"{size:,}" for size in shape) or "one value"
 

@@ -14,7 +14,7 @@ from zicheck.errors import InputError
 from zicheck.readers.delimited import NAME_HEADING, Grid, read_grid
 from zicheck.readers.matrices import Matrix, in_memory, not_counts
 from zicheck.readers.resources import Budget
-from zicheck.readers.source import Axis, Element, Source, listing
+from zicheck.readers.source import Axis, Element, Source, folded, listing
 
 # Headings, in lower case, that mark a column of numbers as neither a gene nor a cell.
 CELL_HEADINGS = frozenset(
@@ -91,26 +91,25 @@ class _Table:
         return np.bincount(self.numbers.indices[marked], minlength=self.numbers.shape[1])
 
     def _column_of_names(self) -> int | None:
-        first, *others = self.used
-
-        def headed(column: int) -> bool:
-            return bool(self.grid.header and NAME_HEADING.fullmatch(self.header[column]))
-
-        if not others:
+        first, grid = self.used[0], self.grid
+        if len(self.used) == 1:
             return None
-        if self.grid.lacks_corner and len(set(self.grid.first_column)) < len(self.grid.lines):
+        repeats = len(set(grid.first_column)) < len(grid.lines)
+        if grid.lacks_corner and repeats and first not in self.text:
             problem = "its header is one field short, but its first column cannot be row names"
             advice = "Give each column one heading; write decimals with a point."
-            if first not in self.text:
-                raise InputError(self.place, problem, advice)
-        if first in self.text:
+            raise InputError(self.place, problem, advice)
+        headed = [j for j in self.used if grid.header and NAME_HEADING.fullmatch(self.header[j])]
+        texts = sorted(self.text)
+        if found := [column for column in texts if column in headed]:
+            if first in headed and first not in self.text:
+                self.used.remove(first)  # R and pandas put row numbers before the names
+            return found[0]
+        if first in self.text or (
+            first in headed and not (repeats and self.header[first] in ("x", "X"))
+        ):
             return first
-        if not headed(first) or self.header[first] == "x":
-            return None
-        if len(others) > 1 and others[0] in self.text and headed(others[0]):
-            self.used = others  # R and pandas put row numbers before a column of names
-            return others[0]
-        return first
+        return next((j for j in texts if self._spelt(j).is_unique), None)
 
     def _numbers(self, column: int) -> np.ndarray:
         return self.numbers[:, [column]].toarray()[:, 0]
@@ -151,16 +150,16 @@ class _Table:
         return Element(self.place, name, (self.rows,), dtype, read, "table", name)
 
     def source(self, headings: Headings) -> Source:
-        named = {name.casefold() for name in headings.annotations}
+        named = {folded(name) for name in headings.annotations}
         columns = [column for column in self.used if column != self.names or self.header[column]]
         numeric = [j for j in columns if j != self.names and j not in self.text]
         inside = self._matrix_columns(numeric, named, headings.genes)
         outside = set(columns).difference(inside)
-        if aside := [j for j in numeric if j in outside and self.header[j].casefold() not in named]:
+        if aside := [j for j in numeric if j in outside and folded(self.header[j]) not in named]:
             names = listing(self.header[column] for column in aside)
             self.notes.append(f"Columns taken as annotations, not counts: {names}.")
         elements = [
-            self._column(column, self.header[column].casefold() in named)
+            self._column(column, folded(self.header[column]) in named)
             for column in columns
             if column in outside or len(inside) <= _LISTED_COLUMNS
         ]
@@ -184,18 +183,18 @@ class _Table:
     def _matrix_columns(
         self, numeric: list[int], named: set[str], genes: Collection[str]
     ) -> list[int]:
-        genes = {name.casefold() for name in genes}
-        chosen = {column for column in numeric if self.header[column].casefold() in genes}
+        genes = {folded(name) for name in genes}
+        chosen = {column for column in numeric if folded(self.header[column]) in genes}
         doubtful = set() if self.grid.booleans.issuperset(numeric) else set(self.grid.booleans)
         if chosen:  # a data frame with a response: measurements beside it are no genes
             doubtful.update(
                 np.flatnonzero(self._per_column(not_counts(self.numbers.data))).tolist()
             )
-        free = [column for column in numeric if self.header[column].casefold() not in named]
+        free = [column for column in numeric if folded(self.header[column]) not in named]
         known = CELL_HEADINGS | _OTHER_HEADINGS
         inside = [
             column
             for column in free
-            if column in chosen or not (column in doubtful or self.header[column].lower() in known)
+            if column in chosen or not (column in doubtful or folded(self.header[column]) in known)
         ]
         return inside or free

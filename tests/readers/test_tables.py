@@ -1,0 +1,90 @@
+import gzip
+import io
+import sys
+
+import pytest
+
+from tests.inputs.examples import counts_of, opened, refusal
+
+CLEAN = "gene,a,b,c\nACTB,1,0,3\nCD3E,0,12,2\n"
+SPELLINGS = {
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs and CRLF": CLEAN.replace(",", "\t").replace("\n", "\r\n"),
+    "spaces": CLEAN.replace(",", "  "),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+    "title": "Counts, of 3 May\n" + CLEAN,
+    "padded title": "Counts,,,\n" + CLEAN,
+    "comments": "# made by a tool\n" + CLEAN + "# end\n",
+    "no corner": '"a","b","c"\n"ACTB",1,0,3\n"CD3E",0,12,2\n',
+    "row numbers": ",gene,a,b,c\n1,ACTB,1,0,3\n2,CD3E,0,12,2\n",
+    "decimals": "gene,a,b,c\nACTB,1.0,0.0,3e0\nCD3E,0,12.00,2\n",
+    "decimal commas": "gene;a;b;c\nACTB;1,000;0,000;3,000\nCD3E;0;12;2\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "names last": "a,b,c,gene\n1,0,3,ACTB\n0,12,2,CD3E\n",
+    "totals": "gene,a,b,c,Total\nACTB,1,0,3,4\nCD3E,0,12,2,14\nTotal,1,12,5,18\n",
+    "featureCounts": "Geneid,Chr,Length,a,b,c\nACTB,chr7,900,1,0,3\nCD3E,chr11,80,0,12,2\n",
+    "cells in rows": "cell,ACTB,CD3E\na,1,0\nb,0,12\nc,3,2\n",
+}
+SLIPS = {
+    CLEAN.replace("12", "12x"): "line 3, column b: '12x'",
+    CLEAN.replace("1,0,3", "oops,0,3"): "line 2, column a",
+    CLEAN.replace("12", "1_2"): "'1_2' is not a number",
+    CLEAN.replace("12", ""): "missing value",
+    CLEAN.replace("12", '"1,000"'): "thousands",
+    CLEAN.replace(",", ";").replace("12", "1.000"): "thousands",
+    CLEAN + "LYZ,1,1,1\nNKG7,2": "line 5 has 2 fields",
+    ",a,b\np,1,2\nq,3,4\n": "--genes-in",
+    "1,2\n3,4\n": "--genes-in",
+    "gene,a,b\n": "no rows",
+    "": "empty",
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="a.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_spellings(name, saved):
+    dataset = opened(saved(SPELLINGS[name]))
+    assert counts_of(dataset).tolist() == [[1, 0], [0, 12], [3, 2]]
+    assert (list(dataset.cells), list(dataset.genes)) == (["a", "b", "c"], ["ACTB", "CD3E"])
+
+
+@pytest.mark.parametrize("text", SLIPS)
+def test_slips_are_named(text, saved):
+    assert SLIPS[text] in refusal(saved(text))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input(pack, monkeypatch):
+    stream = io.BufferedReader(io.BytesIO(pack(CLEAN.encode())))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
+    assert counts_of(opened("-")).sum() == 18
+
+
+@pytest.mark.parametrize("text", ["y\n0\n4\n1\n", "0\n4\n1", '"","x"\n"1",0\n"2",4\n"3",1\n'])
+def test_one_column_is_one_gene(text, saved):
+    assert counts_of(opened(saved(text))).tolist() == [[0], [4], [1]]
+
+
+def test_annotations_beside_genes(saved):
+    path = saved("id,y,age,kind,score,library,test\n1,0,31,p,0.5,10,TRUE\n2,4,45,,1.5,20,FALSE\n")
+    dataset = opened(path, genes="y", covariates=["age"], offset="library", held_out="test")
+    assert list(dataset.genes) == ["y"]
+    assert dataset.annotation("age").tolist() == [31, 45]
+    assert dataset.annotation("kind").isna().tolist() == [False, True]
+    assert (dataset.offset.tolist(), dataset.held_out.tolist()) == ([10, 20], [True, False])
+    assert "0.5" in refusal(path)
+
+
+def test_one_gene_with_its_means_in_the_same_table(saved):
+    dataset = opened(saved("y,fit\n0,0.5\n4,2.5\n"), mean="fit", theta="2")
+    parameters = dataset.decoder.parameters(0, 2, dataset.counts.read(0, 2))
+    assert parameters.mean.tolist() == [[0.5], [2.5]]
