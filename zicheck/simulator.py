@@ -43,7 +43,7 @@ class Scenario:
         cause[rng.permutation(self.genes)[: len(planted)]] = planted
 
         def log_uniform(bounds: tuple[float, float]) -> np.ndarray:
-            return np.exp(rng.uniform(*np.log(bounds), self.genes))
+            return np.exp(rng.uniform(np.log(bounds[0]), np.log(bounds[1]), self.genes))
 
         level = np.where(cause == "none", log_uniform(self.means), log_uniform(self.planted_means))
         columns = {

@@ -17,10 +17,10 @@ from zicheck.fitting.rows import Rows
 def problems(shared):
     folder = shared / "data/reference"
     published = json.loads((folder / "fits.json").read_text())
-    for key, fits in groupby(
+    for key, group in groupby(
         published["fits"], lambda f: (f["dataset"], f["response"], f["design"])
     ):
-        fits, frame = [fit for fit in fits if fit["agreed"]], pd.read_csv(folder / f"{key[0]}.csv")
+        fits, frame = [fit for fit in group if fit["agreed"]], pd.read_csv(folder / f"{key[0]}.csv")
         offset = frame.library.to_numpy(float) if fits[0]["offset"] else None
         yield frame, offset, published["reference_levels"][key[0]], fits
 

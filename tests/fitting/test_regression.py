@@ -58,7 +58,7 @@ def test_outliers_are_set_aside_and_the_fit_forgets_them():
     rows, rest = Rows.of_cells(counts, offset), Regression(Rows.of_cells(counts[:, 3:], offset[3:]))
     candidates = rows.cell_entries()
     _, nb, set_aside = fit_without_outliers(rows, candidates)
-    assert candidates.count[set_aside].tolist() == [60, 90, 400]
+    assert candidates.value[set_aside].tolist() == [60, 90, 400]
     assert nb.loglik == pytest.approx(rest.fit(rest.first_guess()).loglik, abs=1e-3)
 
 
@@ -77,7 +77,7 @@ def test_bins_stand_in_for_cells(cells, means):
     table.merge(later)
     alpha = np.ones(24)
     binned = refit_bins(table.binned(slice(None)), alpha)
-    exact = refit_cells([], Batch(counts.toarray().T, mu.T, alpha, alpha, np.zeros(24, bool)))
+    exact = refit_cells([], Batch(counts.toarray().T, mu.T, alpha, alpha))
     assert binned["usable"].all()
     assert binned["set_aside"].tolist() == exact["set_aside"].tolist()
     assert (abs(binned["lr"] - exact["lr"]) <= np.maximum(0.05, 0.02 * exact["lr"])).all()

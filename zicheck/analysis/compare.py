@@ -58,7 +58,7 @@ def compare(job: Job) -> tuple[dict[str, Any], Tables, list[Finding]]:
         f"fitting a gene on {job.cells:,} cells",
         "Use fewer cells or --covariates",
     )
-    model = "moments" if options.method == "moments" else Design(covariates.columns(cells))
+    model: Any = "moments" if options.method == "moments" else Design(covariates.columns(cells))
     with gather(job, job.genes, [cells], per_entry) as gathered:
         items = (
             (gathered.counts(some), per_cell if per_entry is None else gathered.exposure(some))

@@ -105,10 +105,11 @@ def _overall(summary: dict[str, Any]) -> Iterator[Finding]:
             if points > 0
             else "Extra zeros would not help; check for too high a dispersion or too low means."
         )
-        yield Finding(
-            code,
-            f"There are {abs(points):.2f} percentage points {word} zeros than the decoder as given predicts. {advice}",
+        message = (
+            f"There are {abs(points):.2f} percentage points {word} zeros than the decoder as "
+            f"given predicts. {advice}"
         )
+        yield Finding(code, message)
     if "held_out" in summary:
         parts = pd.DataFrame([summary["held_out"][part] for part in ("held_out", "training")])
         gap, z = (values[0] for values in _against_the_rest(parts))
@@ -146,7 +147,10 @@ def _library(rows: pd.DataFrame, genes: int | None, job: Job) -> Iterator[Findin
         and abs(z).max() > _CLEAR_D0
         and (span := np.ptp(rows["excess_points"])) >= _LIBRARY_POINTS + chance
     ):
-        message = f"The surplus of zeros differs by {span:.1f} percentage points between bins of library size. {advice}"
+        message = (
+            f"The surplus of zeros differs by {span:.1f} percentage points between bins of "
+            f"library size. {advice}"
+        )
         yield Finding("library_misfit", message)
 
 

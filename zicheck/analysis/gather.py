@@ -63,7 +63,7 @@ class GeneMajor:
         for position, cells in self._tiles[part, layer] if len(rows) else ():
             for run in runs:
                 self._file.seek(position + 4 * cells * int(rows[run[0]]))
-                stored = np.frombuffer(self._file.read(4 * cells * len(run)), dtype)
+                stored: np.ndarray = np.frombuffer(self._file.read(4 * cells * len(run)), dtype)
                 values[run[0] : run[-1] + 1, start : start + cells] = stored.reshape(-1, cells)
             start += cells
         return values

@@ -53,12 +53,15 @@ class Job:
         return "margins" in vars(self)
 
     @cached_property
+    def informative(self) -> np.ndarray:
+        """A mask of the cells: an empty one says nothing, unless genes are few."""
+        return (self.margins.library > 0) | (not self.has_library)
+
+    @cached_property
     def testable(self) -> np.ndarray:
         """A mask over all genes."""
-        cells = np.count_nonzero(self.margins.library) if self.has_library else self.cells
-        return dense_enough(
-            self.margins.totals / max(cells, 1), self.margins.nonzeros, self.options
-        )
+        means = self.margins.totals / max(self.informative.sum(), 1)
+        return dense_enough(means, self.margins.nonzeros, self.options)
 
     def local(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         """Work on merged sums, which is too small to send to a cluster."""

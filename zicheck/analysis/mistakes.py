@@ -22,6 +22,7 @@ _LEAST_COUNTS = 50  # to compare totals
 _DOUBTFUL_FACTOR = 1.5
 _GROSS_FACTOR = 10  # for many genes; its square for a few, which a poor model may miss by more
 _SIGMOID_RANGE = (0.5, 0.7311)
+_RESCALE = "Add --scale-by-library, or give means on the scale of the counts."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,15 @@ class Probe:
     alpha: np.ndarray
     pi: np.ndarray
 
+    @property
+    def library(self) -> np.ndarray:
+        return self.cell_totals.sum(axis=1)
+
+    @property
+    def ratio(self) -> float:
+        """Of the predicted to the observed total."""
+        return self.predicted_cells.sum() / max(self.library.sum(), 1)
+
 
 def check_decoder(job: Job) -> list[Finding]:
     """Raises for what cannot be right, and returns what is doubtful."""
@@ -46,7 +56,7 @@ def check_decoder(job: Job) -> list[Finding]:
     cells = sample(np.arange(job.cells), seed=0, size=_PROBE_CELLS)
     (probe,) = job.executor.map(_probe, source, [cells], stage="", work=0, task_bytes=0)
     info = source.decoder.info
-    for problem, advice in _refusals(probe, info):
+    for problem, advice in _refusals(probe, info):  # the first names the likeliest cause
         raise InputError(f"{job.dataset.place} ({info.description})", problem, advice)
     findings = [*_convention(probe, info), *_total(probe)]
     return findings + list(_extra_zeros(probe) if info.family == "zinb" else ())
@@ -89,50 +99,60 @@ def _unrelated(observed: np.ndarray, predicted: np.ndarray) -> bool:
 
 
 def _refusals(probe: Probe, info: DecoderInfo) -> Iterator[tuple[str, str]]:
-    library, totals = probe.cell_totals.sum(axis=1), probe.gene_totals.sum(axis=1)
-    ratio = probe.predicted_cells.sum() / max(library.sum(), 1)
-    many_genes = len(totals) >= LEAST_GENES
+    many_genes = len(probe.gene_totals) >= LEAST_GENES
     by_hand = info.source != "scvi"  # a model's own output can only be about other data
-    rescale = "Add --scale-by-library, or give means on the scale of the counts."
     if np.ptp(probe.counts) > 0 and np.array_equal(probe.counts, probe.mean):
         yield "the means are equal to the counts", "Give --mean the decoder's means."
     if many_genes and info.per_cell_means and by_hand:
-        sums = probe.component_sums[library > 0]
-        depths_vary = len(library) >= _LEAST_CELLS and _vary(probe.cell_totals)
-        constant = len(sums) > 1 and sums.std() < 0.005 * sums.mean()
-        if constant and abs(sums.mean() - 1) < 0.01 and ratio < 0.5:
-            yield "each cell's means sum to 1: they are proportions", rescale
-        if constant and (depths_vary or not 0.25 < ratio < 4):
-            problem = (
-                f"each cell's means sum to {sums.mean():,.0f}, but its counts to "
-                f"between {library.min():,} and {library.max():,}: the means are normalised"
-            )
-            yield problem, rescale
-        if depths_vary and _unrelated(library, probe.predicted_cells):
-            problem = "the means' totals per cell do not follow the counts': the cells seem to be in another order, or the means normalised"
-            yield (
-                problem,
-                "Store the means in the counts' order or with cell names; for normalised means add --scale-by-library.",
-            )
+        yield from _cell_totals(probe)
     gross = _GROSS_FACTOR if many_genes else _GROSS_FACTOR**2
-    if library.sum() >= _LEAST_COUNTS and not 1 / gross < ratio < gross:
-        problem = f"the means sum to {ratio:.3g} times the counts"
-        hint = "Was library size applied twice?" if ratio > 1 else "Are they proportions or logs?"
-        yield (
-            problem,
-            f"{hint} {rescale}" if by_hand else "Give the counts that the model was trained on.",
+    if probe.library.sum() >= _LEAST_COUNTS and not 1 / gross < probe.ratio < gross:
+        hint = "Was library size applied twice?" if probe.ratio > 1 else "Are they proportions?"
+        advice = f"{hint} {_RESCALE}" if by_hand else "Give the counts that the model was made for."
+        yield f"the means sum to {probe.ratio:.3g} times the counts", advice
+    if many_genes:
+        yield from _gene_order(probe)
+
+
+def _cell_totals(probe: Probe) -> Iterator[tuple[str, str]]:
+    library, sums = probe.library, probe.component_sums[probe.library > 0]
+    depths_vary = len(library) >= _LEAST_CELLS and _vary(probe.cell_totals)
+    constant = len(sums) > 1 and sums.std() < 0.005 * sums.mean()
+    if constant and abs(sums.mean() - 1) < 0.01 and probe.ratio < 0.5:
+        yield "each cell's means sum to 1: they are proportions", _RESCALE
+    if constant and (depths_vary or not 0.25 < probe.ratio < 4):
+        problem = (
+            f"each cell's means sum to {sums.mean():,.0f}, but its counts to between "
+            f"{library.min():,} and {library.max():,}: the means are normalised"
         )
-    if many_genes and _vary(probe.gene_totals) and _unrelated(totals, probe.predicted_genes):
-        # A poor model misses totals too, but a shuffle has the right ones in the wrong places.
-        observed, predicted = np.log1p(totals), np.log1p(probe.predicted_genes / max(ratio, 1e-100))
-        if np.std(np.sort(observed) - np.sort(predicted)) < np.std(observed - predicted) / 2:
-            problem = "the means' totals per gene do not follow the counts': the genes seem to be in another order"
-            yield problem, "Store the means in the counts' order, or with gene names."
+        yield problem, _RESCALE
+    if depths_vary and _unrelated(library, probe.predicted_cells):
+        problem = (
+            "the means' totals per cell do not follow the counts': "
+            "the cells seem to be in another order, or the means normalised"
+        )
+        advice = (
+            "Store the means in the counts' order or with cell names, or add --scale-by-library."
+        )
+        yield problem, advice
+
+
+def _gene_order(probe: Probe) -> Iterator[tuple[str, str]]:
+    observed = np.log1p(probe.gene_totals.sum(axis=1))
+    predicted = np.log1p(probe.predicted_genes / max(probe.ratio, 1e-100))
+    # A poor model misses totals too, but a shuffle has the right ones in the wrong places.
+    shuffled = np.std(np.sort(observed) - np.sort(predicted)) < np.std(observed - predicted) / 2
+    if shuffled and _vary(probe.gene_totals) and _unrelated(observed, predicted):
+        problem = (
+            "the means' totals per gene do not follow the counts': "
+            "the genes seem to be in another order"
+        )
+        yield problem, "Store the means in the counts' order, or with gene names."
 
 
 def _total(probe: Probe) -> Iterator[Finding]:
-    library, predicted = probe.cell_totals.sum(axis=1), probe.predicted_cells
-    ratio, errors = predicted.sum() / max(library.sum(), 1), predicted - library
+    ratio, predicted = probe.ratio, probe.predicted_cells
+    errors = predicted - probe.library
     clear = abs(errors.sum()) > 5 * np.sqrt(len(errors) * errors.var() + predicted.sum())
     if clear and not 1 / _DOUBTFUL_FACTOR < ratio < _DOUBTFUL_FACTOR:
         message = (

@@ -18,7 +18,6 @@ from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.likelihood import OFFSET
 
 EXPLAINED_P = 0.01
-EXPLAINED_D0 = 2.33
 NO_CAUSE = -1
 
 # One record per gene. `shift` is the change in expected zeros per cell when the means are
@@ -30,6 +29,7 @@ REFIT = np.dtype(
 )
 
 _LARGEST_LUMPED_MEAN = 0.05  # below it, a bin's likelihood depends on its average mean alone
+_IMPROVES_P = 1e-4
 _SIMULATED_ENTRIES = 2**18
 
 
@@ -43,7 +43,6 @@ class Batch(NamedTuple):
     exposure: np.ndarray
     given_alpha: np.ndarray
     surplus: np.ndarray  # of zeros per cell under the decoder as given
-    suspect: np.ndarray  # the ZINB fits better on the offset alone
 
 
 def boundary_p(lr: np.ndarray) -> np.ndarray:
@@ -119,52 +118,50 @@ def refit_bins(binned: Binned, given_alpha: np.ndarray) -> np.ndarray:
 def refit_cells(stages: list[Stage], batch: Batch) -> np.ndarray:
     """On the offset, then on each stage's design. The smallest likelihood ratio is kept."""
     pair, records = _refit_offset(batch)
-    pairs, genes = [(pair, np.arange(len(records)))], np.arange(len(records))
-    records["lr"] = pair.lr
-    unexplained = batch.surplus - records["shift"]
-    before = (
-        _zero_shares(pair.regression, np.zeros((len(records), 1)), batch.given_alpha)[0]
-        if stages
-        else 0
-    )
-    rows, previous = pair.regression.rows, pair.nb
+    rows, genes = pair.regression.rows, np.arange(len(records))
+    records["lr"], pairs = pair.lr, [(pair, genes)]
     for number, stage in enumerate(stages):
-        # No covariate can lower a ratio of 0, or be the first to explain what is explained.
-        going = np.where(
-            batch.suspect[genes], records["lr"][genes] > 0, records["cause"][genes] == NO_CAUSE
-        )
-        genes, previous = genes[going], previous.take(going)
-        if not len(genes):
+        going = records["lr"][genes] > 0  # no covariate can lower a ratio of 0
+        if not going.any():
             break
-        regression = Regression(rows.take(genes), stage.design, RIDGE)
-        nb = regression.fit(previous)
-        suspect = np.flatnonzero(batch.suspect[genes])
-        explains = np.zeros(len(genes), dtype=bool)
-        if len(suspect):
-            tested = (
-                regression
-                if len(suspect) == len(genes)
-                else replace(regression, rows=rows.take(genes[suspect]))
-            )
-            pair = _Pair(tested, nb.take(suspect), tested.inflate(nb.take(suspect)))
-            at = genes[suspect]
-            explains[suspect] = (boundary_p(pair.lr) > EXPLAINED_P) & (
-                boundary_p(records["lr"][at]) <= EXPLAINED_P
-            )
-            lower = pair.lr < records["lr"][at]
-            records["lr"][at[lower]], records["stage"][at[lower]] = pair.lr[lower], number + 1
-        pairs.append((pair, genes[suspect]))
-        if len(suspect) < len(genes):
-            after = _zero_shares(regression, nb.coefficients, batch.given_alpha[genes])[0]
-            left = batch.surplus[genes] - (after - before[genes])
-            added = nb.coefficients.shape[1] - previous.coefficients.shape[1]
-            matters = chdtrc(max(added, 1), 2 * np.maximum(nb.loglik - previous.loglik, 0)) < 1e-4
-            explains |= ~batch.suspect[genes] & matters & (left < unexplained[genes] / 2)
-        records["cause"][genes[explains & (records["cause"][genes] == NO_CAUSE)]] = number
-        previous = nb
+        genes, regression = genes[going], Regression(rows.take(genes[going]), stage.design, RIDGE)
+        pair = _Pair.fitted(regression, pair.nb.take(going))
+        before = records["lr"][genes]
+        lifted = (boundary_p(before) <= EXPLAINED_P) & (boundary_p(pair.lr) > EXPLAINED_P)
+        records["cause"][genes[lifted]] = number
+        records["stage"][genes[pair.lr < before]] = number + 1
+        records["lr"][genes] = np.minimum(before, pair.lr)
+        pairs.append((pair, genes))
     for number, (pair, genes) in enumerate(pairs):
         kept = np.flatnonzero(records["stage"][genes] == number)
         pair.record(records, genes[kept], kept)
+    advance(len(records))
+    return records
+
+
+def trace_surplus(stages: list[Stage], batch: Batch) -> np.ndarray:
+    """For zeros that a larger dispersion would cover: the first covariate that does as well.
+
+    It must improve the NB's fit, and account for half the surplus with theta left as given.
+    """
+    rows = Rows.of_cells(batch.counts, batch.exposure)
+    regression, nb, _ = fit_without_outliers(rows, rows.cell_entries())
+    rows, genes = regression.rows, np.arange(len(rows))
+    zeros = _zero_shares(regression, np.zeros((len(rows), 1)), batch.given_alpha)[0] + batch.surplus
+    surplus = zeros - _zero_shares(regression, nb.coefficients, batch.given_alpha)[0]
+    records = np.zeros(len(rows), REFIT)
+    records["cause"] = NO_CAUSE
+    for number, stage in enumerate(stages):
+        if not len(genes):
+            break
+        regression = Regression(rows.take(genes), stage.design, RIDGE)
+        before, nb = nb, regression.fit(nb)
+        left = zeros[genes] - _zero_shares(regression, nb.coefficients, batch.given_alpha[genes])[0]
+        added = max(regression.size - before.coefficients.shape[1], 1)
+        improves = chdtrc(added, 2 * np.maximum(nb.loglik - before.loglik, 0)) < _IMPROVES_P
+        explains = improves & (left < surplus[genes] / 2)
+        records["cause"][genes[explains]] = number
+        genes, nb = genes[~explains], nb.take(~explains)
     advance(len(records))
     return records
 

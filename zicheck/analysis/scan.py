@@ -193,7 +193,9 @@ def _add_block(plan: Plan, sums: Sums, span: Span, whole: csr_array, groups: np.
         *(dense, folded, groups, labels, label_groups),
         *(sums.gene_tables, sums.group_tables, cell_sums, sums.gene_groups),
     )
-    sums.cell_blocks.append(CellSums(plan.genes - np.diff(counts.indptr), *cell_sums.T, loglik))
+    sums.cell_blocks.append(
+        CellSums(plan.genes - np.diff(counts.indptr), cell_sums[:, 0], cell_sums[:, 1], loglik)
+    )
     if sums.offsets:
         sums.offsets.add(counts, mean)
 

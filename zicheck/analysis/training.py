@@ -23,7 +23,6 @@ from zicheck.fitting.rows import Rows
 RIDGE = 0.01
 _TOLERANCE = 1e-3
 _LEAST_CELLS = 20  # for a slope on library size
-_GENES_PER_FIT = 512
 
 
 def choose_features(job: Job) -> tuple[np.ndarray, np.ndarray]:
@@ -51,8 +50,8 @@ def _training_view(job: Job) -> Job:
 def fit_builtin(job: Job) -> BuiltinDecoder:
     expressed, job = job.margins.totals > 0, _training_view(job)
     library, held_out = job.margins.library, job.dataset.held_out
-    usable = library > 0 if job.has_library else np.ones(job.cells, dtype=bool)
-    training = np.flatnonzero(usable & ~held_out if isinstance(held_out, np.ndarray) else usable)
+    by_cell = isinstance(held_out, np.ndarray)
+    training = np.flatnonzero(job.informative & ~np.asarray(held_out if by_cell else False))
     if not len(training):
         problem = "no cell with counts is left to fit the built-in model on"
         raise InputError(job.dataset.place, problem, "Check --counts and --held-out.")
@@ -63,7 +62,7 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     )
     exposure = predictors.exposure(library)
     regressed = job.genes[job.testable[job.genes]]
-    masked = held_out is not None and not isinstance(held_out, np.ndarray)
+    masked = held_out is not None and not by_cell
     wanted = np.union1d(regressed, choose_features(job)[0])
 
     # Half a count keeps those of a gene that only held-out cells express possible.
@@ -179,11 +178,8 @@ def _fit_to_offset(
         factor[grid.genes[some]] = np.where(seen, np.exp(fit.coefficients[:, 0]), 1)
         alpha[grid.genes[some]] = np.where(seen, fit.alpha, 0)
 
-    items = [
-        (grid, table, slice(start, start + _GENES_PER_FIT))
-        for grid, table in zip(grids, tables, strict=True)
-        for start in range(0, len(grid.genes), _GENES_PER_FIT)
-    ]
+    pairs = zip(grids, tables, strict=True)
+    items = [(grid, table, some) for grid, table in pairs for some in table.batches()]
     job.local(fit_some, items)
     return factor, alpha
 

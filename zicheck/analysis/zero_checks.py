@@ -126,6 +126,11 @@ class ZeroChecks:
     def _labels(self) -> list[tuple[str, str]]:
         return [(grouping.by, name) for grouping in self.groupings for name in grouping.names]
 
+    def gene_sums(self, grouping: Grouping) -> np.ndarray:
+        """Observed zeros, expected zeros and variance, each [the grouping's groups, genes]."""
+        first = sum(len(other.names) for other in self.groupings[: self.groupings.index(grouping)])
+        return self.sums.gene_groups[first : first + len(grouping.names)].transpose(1, 0, 2)
+
     def gene_groups(self) -> Columns:
         genes = self.job.dataset.genes[self.job.genes]
         by, group = np.array(self._labels(), dtype=object).T

@@ -55,7 +55,7 @@ def fit_components(
 ) -> tuple[Components, np.ndarray]:
     """From counts [features, cells]. Also returns those cells' scores."""
     empty = library == 0
-    cells, others = np.count_nonzero(library), len(features) * (FOLDS - 1) // FOLDS
+    cells, others = int((~empty).sum()), len(features) * (FOLDS - 1) // FOLDS
     number = min(_MOST_COMPONENTS, cells // _CELLS_PER_COMPONENT, others // _FEATURES_PER_COMPONENT)
     depth = float(np.median(library[~empty])) if cells else 1.0
     values = _transform(counts, library, depth)

@@ -5,45 +5,62 @@ from functools import cached_property
 import numpy as np
 
 _MOST_PRODUCTS = 2**23
+_SPARSE_SHARE = 0.25  # of the cells
 
 
 class Design:
-    """An intercept, and those columns [cells, k] that add to it, centred and scaled."""
+    """An intercept, and those columns [cells, k] that add to it.
+
+    Numbers are centred and scaled. Indicators of groups stay 0 and 1, which keeps them cheap.
+    """
 
     def __init__(self, columns: np.ndarray) -> None:
         centre, spread = columns.mean(axis=0), columns.std(axis=0)
-        varying = spread > 1e-9 * abs(centre)
-        self._centre, self._spread = centre, np.where(varying, spread, np.inf)
-        self.kept = _independent((columns - centre) / self._spread)
+        spread[spread <= 1e-9 * abs(centre)] = np.inf
+        self._kept = _independent((columns - centre) / spread)
+        indicator = ((columns == 0) | (columns == 1)).all(axis=0)
+        self._centre, self._spread = np.where(indicator, 0, centre), np.where(indicator, 1, spread)
         self.matrix = self.apply(columns)
         self.size = self.matrix.shape[1]
+        self._sparse = np.r_[False, (indicator & (centre < _SPARSE_SHARE))[self._kept]]
 
     def apply(self, columns: np.ndarray) -> np.ndarray:
         """The design matrix of these or of other cells."""
-        scaled = ((columns - self._centre) / self._spread)[:, self.kept]
+        scaled = ((columns - self._centre) / self._spread)[:, self._kept]
         return np.column_stack([np.ones(len(columns)), scaled])
 
     def on_given_scale(self, coefficients: np.ndarray) -> np.ndarray:
         """Coefficients of the intercept and the kept columns as they were given."""
-        slopes = coefficients[:, 1:] / self._spread[self.kept]
-        return np.column_stack([coefficients[:, 0] - slopes @ self._centre[self.kept], slopes])
+        slopes = coefficients[:, 1:] / self._spread[self._kept]
+        return np.column_stack([coefficients[:, 0] - slopes @ self._centre[self._kept], slopes])
 
     def weighted_gram(self, weights: np.ndarray) -> np.ndarray:
         """X' diag(w) X for each row w of weights."""
         gram = np.empty((len(weights), self.size, self.size))
-        if len(self.matrix) * self.size**2 <= 2 * _MOST_PRODUCTS:
-            first, second = np.triu_indices(self.size)
+        dense = np.flatnonzero(~self._sparse)
+        if len(self.matrix) * len(dense) ** 2 <= 2 * _MOST_PRODUCTS:
+            first, second = dense[np.array(np.triu_indices(len(dense)))]
             gram[:, first, second] = gram[:, second, first] = weights @ self._products.T
         else:
             for row, weight in enumerate(weights):
-                gram[row] = (self.matrix.T * weight) @ self.matrix
+                gram[row, dense[:, None], dense] = (self._dense * weight) @ self._dense.T
+        for column, members, rows in self._groups:
+            gram[:, column] = gram[:, :, column] = weights.take(members, axis=1) @ rows
         return gram
+
+    @cached_property
+    def _dense(self) -> np.ndarray:
+        return self.matrix.T[~self._sparse]
 
     @cached_property
     def _products(self) -> np.ndarray:
         """Each pair of columns multiplied, which makes all genes' sums one matrix product."""
-        columns = np.ascontiguousarray(self.matrix.T)
-        return np.concatenate([column * columns[first:] for first, column in enumerate(columns)])
+        return np.concatenate([row * self._dense[first:] for first, row in enumerate(self._dense)])
+
+    @cached_property
+    def _groups(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        members = {int(k): np.flatnonzero(self.matrix[:, k]) for k in np.flatnonzero(self._sparse)}
+        return [(column, cells, self.matrix[cells]) for column, cells in members.items()]
 
 
 def _independent(scaled: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Mergeable bins of each gene's offset: a refit from them costs the same for any number of cells."""
+"""Mergeable bins of each gene's offset: refits from them cost the same for any number of cells."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from zicheck.maths.offset_tables import KEPT, SUMS
 from zicheck.maths.simd import aligned_zeros
 
 _DOUBLINGS_BELOW, _DOUBLINGS_ABOVE = 14, 10  # the gene's mean count
+_BINS_AT_ONCE = 2**15
 
 
 class OffsetGrid(NamedTuple):
@@ -70,6 +71,10 @@ class OffsetTable:
         self._entries += other._entries
         self._histogram += other._histogram
         offset_tables.merge_positives(self._positives, other._positives)
+
+    def batches(self) -> list[slice]:
+        step = _BINS_AT_ONCE // self._entries.shape[1]
+        return [slice(start, start + step) for start in range(0, len(self._entries), step)]
 
     def binned(self, genes: slice) -> Binned:
         """Three rows a bin (zeros, positives, summed counts), each at its own average exposure."""

@@ -40,7 +40,7 @@ def fit_without_outliers(
     set_aside = np.zeros(len(candidates.gene), dtype=bool)
     watched = np.arange(len(set_aside))
     for _ in range(_ROUNDS):
-        gene, count = candidates.gene[watched], candidates.count[watched]
+        gene, count = candidates.gene[watched], candidates.value[watched]
         mean, alpha = (
             candidates.exposure[watched] * np.exp(nb.coefficients[:, 0])[gene],
             nb.alpha[gene],

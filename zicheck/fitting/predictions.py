@@ -70,10 +70,9 @@ class Prediction:
             return np.ones(1)
         steps = (np.log(self._mean[gene]) / _RANGE_STEP).astype(int)
         steps -= steps.min()
-        total = np.bincount(steps, self._weight[gene])
-        mean = np.bincount(steps, self._weight[gene] * self._mean[gene])[total > 0]
-        total = total[total > 0]
-        mean /= total
+        weights = self._weight[gene], self._weight[gene] * self._mean[gene]
+        sums = np.array([np.bincount(steps, weight) for weight in weights])
+        total, weighted = sums[:, sums[0] > 0]
         firsts = count_classes(largest)[SINGLE_VALUES:, None]
-        above = upper_tail(firsts, mean, self._alpha[gene]) @ total
+        above = upper_tail(firsts, weighted / total, self._alpha[gene]) @ total
         return -np.diff(above, append=0) / max(above[0], 1e-300)

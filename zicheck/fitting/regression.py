@@ -75,7 +75,7 @@ class Regression:
         return coefficients @ self.design.matrix.T
 
     def first_guess(self) -> Fit:
-        """The Poisson's scale, with a moment estimate of alpha that outliers cannot run off with."""
+        """The Poisson's scale, and a moment estimate of alpha, capped because of outliers."""
         data, genes = self.rows.data, len(self.rows)
         exposure = np.exp(data[:, OFFSET])
         weighted = self.rows.weights * exposure
@@ -86,7 +86,8 @@ class Regression:
         alpha = np.vecdot(numbers, values * (values - 1)) / squares - 1
         coefficients = np.zeros((genes, self.size))
         coefficients[:, 0] = np.log(scale)
-        return Fit(coefficients, alpha.clip(0.01, 3), *np.zeros((2, genes)), np.ones(genes, bool))
+        kappa, loglik = np.zeros((2, genes))
+        return Fit(coefficients, alpha.clip(0.01, 3), kappa, loglik, np.ones(genes, bool))
 
     def fit(
         self,

@@ -13,7 +13,7 @@ class Entries(NamedTuple):
     """Single positive counts, with the places where `Rows` holds them."""
 
     gene: np.ndarray
-    count: np.ndarray
+    value: np.ndarray
     exposure: np.ndarray
     positive_row: np.ndarray
     count_row: np.ndarray
@@ -83,7 +83,7 @@ class Rows:
         gene, data = entries.gene, self.data.copy()
         for part, row, weight in (
             (POSITIVES, entries.positive_row, np.ones(len(gene))),
-            (COUNTS, entries.count_row, entries.count),
+            (COUNTS, entries.count_row, entries.value),
         ):
             places, place = np.unique([gene, row], axis=1, return_inverse=True)
             before, offset = data[places[0], part, places[1]], data[places[0], OFFSET, places[1]]
@@ -92,7 +92,7 @@ class Rows:
             average = np.maximum(rest / np.maximum(after, 1), np.exp(offset) / 2)
             data[places[0], part, places[1]] = after
             data[places[0], OFFSET, places[1]] = np.where(after > 0, np.log(average), offset)
-        removed = _ragged(len(self), gene, entries.count, -1)
+        removed = _ragged(len(self), gene, entries.value, -1)
         return Rows(data, self.lengths, np.concatenate([self.histogram, removed], axis=2))
 
 

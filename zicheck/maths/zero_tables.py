@@ -146,7 +146,7 @@ def tally_replicate(
                 total += drawn[k]
             for labelling in range(len(entry_groups)):
                 label = pointer(entry_labels, labelling * cells * genes + start)
-                packed = 0  # a byte for each of the eight labels
+                packed = np.int64(0)  # a byte for each of the eight labels
                 for k in range(width):
                     packed += np.int64(drawn[k]) << (8 * np.int64(label[k]))
                 for position in range(len(MEAN_EDGES) + 1):

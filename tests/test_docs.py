@@ -1,0 +1,49 @@
+"""Runs the `sh` and `python` blocks of the README and the manual, page by page."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
+)
+def test_commands_run(page, tmp_path):
+    shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "MPLBACKEND": "agg"}
+    for language, shell in (("sh", ["bash", "-euo", "pipefail"]), ("python", [sys.executable])):
+        command = [*shell, "-c", "\n".join(blocks(page, language))]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_shows_what_the_demo_prints(tmp_path):
+    (recipe,) = re.findall(
+        r"^\t\.venv/bin/zicheck (.*) --out", (ROOT / "Makefile").read_text(), re.M
+    )
+    command = [sys.executable, "-m", "zicheck", *recipe.split()]
+    printed = " ".join(subprocess.check_output(command, cwd=ROOT, text=True).split())
+    for shown in blocks(ROOT / "README.md", "text")[0].split("\n...\n"):
+        assert " ".join(shown.split()) in printed
