@@ -48,7 +48,8 @@ MODELS = {
     ),
     "linear": ("LinearSCVI", {"batch_key": "batch"}, {}),
     "linear-zinb": ("LinearSCVI", {}, {"gene_likelihood": "zinb", "use_observed_lib_size": True}),
-    "totalvi": ("TOTALVI", PROTEINS | {"size_factor_key": "size"}, {}),
+    "totalvi": ("TOTALVI", PROTEINS, {}),
+    "totalvi-size-factor": ("TOTALVI", PROTEINS | {"size_factor_key": "size"}, {}),
     "totalvi-zinb": (
         "TOTALVI",
         PROTEINS | COVARIATES | {"panel_key": "site"},

@@ -246,3 +246,41 @@ def test_scanvi_from_scvi_has_no_trusted_validation_cells(tmp_path):
         assert bound.held_out is None
         assert "started from an SCVI model" in bound.notes[0]
         assert_equal(decode(source, adata), own_parameters(model))
+
+
+def test_row_numbers_are_names_only_once_they_are_out_of_order():
+    import scvi
+
+    adata = trained("zinb")[1].copy()
+    adata.obs_names = [str(number) for number in range(CELLS)]
+    scvi.model.SCVI.setup_anndata(adata)
+    model = train(scvi.model.SCVI(adata, n_hidden=8), 1)
+    reverse = adata[::-1]
+    assert set(reverse.obs_names[bind(model, reverse).held_out]) == untrained_cells(model)
+    renumbered = adata[50:].copy()
+    renumbered.obs_names = adata.obs_names[:-50]
+    assert bind(model, renumbered).held_out is None
+
+
+def test_a_model_extended_to_a_new_batch(tmp_path):
+    import scvi
+
+    reference, adata = trained("nb")
+    query = adata.copy()
+    query.obs["batch"] = "third"
+    model = train(scvi.model.SCVI.load_query_data(query, reference), 1)
+    model.save(tmp_path, overwrite=True)
+    assert_equal(decode(tmp_path, query), own_parameters(model))
+
+
+def test_a_minified_model_is_checked_on_the_full_counts(tmp_path):
+    import scvi
+
+    model, adata = trained("nb")
+    model.save(tmp_path, overwrite=True)
+    small = scvi.model.SCVI.load(tmp_path, adata.copy())
+    latent = small.get_latent_representation(return_dist=True)
+    small.adata.obsm["X_latent_qzm"], small.adata.obsm["X_latent_qzv"] = latent
+    small.minify_adata()
+    small.save(tmp_path, overwrite=True)
+    assert_equal(decode(tmp_path, adata), own_parameters(model))

@@ -75,6 +75,17 @@ def test_a_callable_in_the_file_is_refused_and_never_called(tmp_path):
 
 
 @pytest.mark.extras
+def test_parameters_that_a_pyro_model_left_behind_need_no_trust(tmp_path):
+    import pyro
+    import torch
+
+    with pyro.get_param_store().scope():
+        pyro.param("scale", torch.ones(2), constraint=torch.distributions.constraints.positive)
+        trained("nb")[0].save(tmp_path, overwrite=True)
+    assert open_model(tmp_path, False).batch == "batch"
+
+
+@pytest.mark.extras
 def test_a_custom_activation_needs_trust(tmp_path):
     import scvi
     import torch

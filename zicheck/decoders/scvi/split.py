@@ -25,7 +25,7 @@ def held_out_cells(
     if model.kind == "SCANVI" and "latent_distribution" in model.arguments:
         return _unused("it started from an SCVI model, which was trained on most of them")
 
-    if names is not None and not names.equals(pd.RangeIndex(len(names)).astype(str)):
+    if names is not None and not (_are_row_numbers(names) and _are_row_numbers(cells)):
         if len(names) != total or not (names.is_unique or names.equals(cells)):
             return _unused("they cannot be told by name in the data that it holds")
         if not names.equals(cells):
@@ -43,6 +43,10 @@ def held_out_cells(
         f"Held out: {mask.sum():,} validation and test cells of the model, by position. "
         "If the cells were reordered since training, give --held-out."
     )
+
+
+def _are_row_numbers(names: pd.Index) -> bool:
+    return names.equals(pd.RangeIndex(len(names)).astype(str))
 
 
 def _unused(reason: str) -> tuple[None, str]:

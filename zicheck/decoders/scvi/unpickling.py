@@ -23,9 +23,9 @@ _ALLOWED: dict[str, Any] = {
     },
     **{f"numpy.dtypes.{name}": getattr(np.dtypes, name) for name in np.dtypes.__all__},
 }
-# The parts of the training history's tables, as pandas 2 and 3 name them.
-_HISTORY = re.compile(
-    r"builtins\.slice"
+# The training history's tables, as pandas 2 and 3 name their parts, and Pyro's parameter store.
+_UNNEEDED = re.compile(
+    r"builtins\.slice|torch\.distributions\.constraints\._[A-Z]\w*"
     r"|pandas\.(\w+\.)*(DataFrame|Series|\w*Index|\w*BlockManager|StringDtype|\w*StringArray)"
     r"|pandas\._libs\.(internals\._unpickle_block|arrays\.__pyx_unpickle_NDArrayBacked)"
     r"|pyarrow\.lib\.(_restore_array|py_buffer|type_for_alias)"
@@ -61,7 +61,7 @@ def unpickle(path: Path, trust: bool) -> Any:
 
 def _restricted(path: Path) -> Any:
     named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    ignored = {name: _Ignored for name in named if _HISTORY.fullmatch(name)}
+    ignored = {name: _Ignored for name in named if _UNNEEDED.fullmatch(name)}
     allowed = _ALLOWED | ignored
     if refused := sorted(set(named) - set(allowed)):
         problem = f"opening it would run {', '.join(refused[:10])}, which zicheck does not allow"
