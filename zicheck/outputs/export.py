@@ -1,8 +1,9 @@
 """Counts and a decoder's parameters as a plain .h5ad, written block by block."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -13,12 +14,18 @@ import pandas as pd
 from anndata.io import write_elem
 from scipy.sparse import csr_array
 
+from zicheck.analysis.source import Source, Span
 from zicheck.blocks import Dataset, Parameters
 from zicheck.errors import InputError, UsageError
+from zicheck.execution import advance
+from zicheck.execution.threads import ThreadExecutor
+from zicheck.inputs.annotations import Annotations
 from zicheck.options import Options
 from zicheck.outputs.files import input_paths
 
-_BLOCK_ENTRIES = 500_000
+# Cells, their counts, and their other elements under the conventional names.
+_Block = tuple[Span, csr_array, dict[str, np.ndarray]]
+
 _CHUNK = 2**16  # values of the sparse counts
 
 
@@ -37,9 +44,9 @@ def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) ->
     with _new_file(dest) as file:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(file, "layers", {})
-        write_elem(file, "uns", {"zicheck_batch": dataset.batch} if dataset.batch else {})
+        write_elem(file, "uns", {"zicheck_batch": _key(dataset.batch)} if dataset.batch else {})
         counts_out = _SparseRows(file.create_group("X"), shape)
-        for start, stop, counts, elements in _blocks(dataset):
+        for (start, stop), counts, elements in _blocks(dataset, options):
             counts_out.append(counts)
             for name, values in elements.items():
                 # One row for a first block of several cells is a value for each gene.
@@ -49,8 +56,6 @@ def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) ->
                     layer = file["layers"].require_dataset(name, shape, values.dtype)
                     layer.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
                     layer[start:stop] = values
-            if options.progress:
-                options.progress("Exporting", stop, len(obs))
         write_elem(file, "obs", obs)
         write_elem(file, "var", var)
 
@@ -77,27 +82,48 @@ def _new_file(dest: Path) -> Iterator[h5py.File]:
     try:
         dest.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with h5py.File(partial, "x") as file:
+            with _unbuffered(partial) as file:
                 yield file
             partial.replace(dest)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
+    except (OSError, RuntimeError) as error:
+        # h5py raises either, and often gives the system's error only in its text.
+        if not (number := re.search(r"errno (?:= )?(\d+)", str(error), re.IGNORECASE)):
+            raise
+        cause = os.strerror(int(number[1]))
         advice = "Export to a folder that can be written to and has room."
         raise InputError(str(dest), f"cannot be written ({cause})", advice) from error
+
+
+def _unbuffered(path: Path) -> h5py.File:
+    """HDF5 crashes the process if a dataset's buffer cannot be flushed, as on a full disk."""
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0)
+    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_EXCL, fapl=access))
 
 
 def _names(names: np.ndarray) -> pd.Index:
     return pd.Index(names, dtype=object)
 
 
+def _key(annotation: str) -> str:
+    return annotation.replace("/", "_")  # HDF5 would take it for a path
+
+
 def _annotations(dataset: Dataset, options: Options) -> pd.DataFrame:
     by = [name for name in options.by if name not in ("mean", "library")]
     wanted = [dataset.batch, options.within, *by, *options.covariates]
-    obs = pd.DataFrame(index=_names(dataset.cells))
-    for name in dict.fromkeys(filter(None, wanted)):
-        obs[name] = _storable(dataset.annotation(name))
+    columns = {}
+    if isinstance(dataset.annotation, Annotations):
+        for element in dataset.annotation.columns():
+            if "obs" in element.path.split("/") and element.name != "_index":
+                with suppress(InputError):  # nobody asked for this one
+                    columns[_key(element.name)] = dataset.annotation(element.name)
+    columns |= {_key(name): dataset.annotation(name) for name in wanted if name}
+    columns.pop("held_out", None)  # in an export, that name means the mask in use
+    obs = pd.DataFrame({k: _storable(v) for k, v in columns.items()}, _names(dataset.cells))
     if isinstance(dataset.held_out, np.ndarray):
         obs["held_out"] = dataset.held_out
     return obs
@@ -114,23 +140,29 @@ def _storable(column: pd.Series) -> Any:
     return pd.Categorical.from_codes(groups.codes, names, groups.ordered)
 
 
-def _blocks(dataset: Dataset) -> Iterator[tuple[int, int, csr_array, dict[str, np.ndarray]]]:
-    """Each block's counts, and its other elements under their conventional names."""
+def _blocks(dataset: Dataset, options: Options) -> Iterator[_Block]:
+    """Decoded in threads, even with --scheduler: every block must come here to be written."""
+    source, cells = Source(dataset.counts), len(dataset.cells)
+    step = source.block_cells
+    spans = (Span(start, min(start + step, cells)) for start in range(0, cells, step))
+    return ThreadExecutor(options).map(
+        _block, dataset, spans, stage="Exporting", work=cells, task_bytes=source.block_bytes
+    )
+
+
+def _block(dataset: Dataset, span: Span) -> _Block:
     assert dataset.decoder is not None
-    (cells, width), genes = dataset.counts.shape, dataset.chosen_genes
-    step = max(2, _BLOCK_ENTRIES // width)
-    for start in range(0, cells, step):
-        stop = min(start + step, cells)
-        counts = dataset.counts.read(start, stop)
-        elements = _elements(dataset.decoder.parameters(start, stop, counts))
-        if not dataset.decoder.info.per_cell_means:
-            elements["mu"] = elements["mu"][:1]
-        if dataset.held_out is not None and not isinstance(dataset.held_out, np.ndarray):
-            elements["held_out"] = dataset.held_out.read(start, stop)
-        if genes is not None:
-            counts = counts[:, genes]
-            elements = {name: values[:, genes] for name, values in elements.items()}
-        yield start, stop, counts, elements
+    counts = dataset.counts.read(*span)
+    elements = _elements(dataset.decoder.parameters(*span, counts))
+    if not dataset.decoder.info.per_cell_means:
+        elements["mu"] = elements["mu"][:1]
+    if dataset.held_out is not None and not isinstance(dataset.held_out, np.ndarray):
+        elements["held_out"] = dataset.held_out.read(*span)
+    if (genes := dataset.chosen_genes) is not None:
+        counts = counts[:, genes]
+        elements = {name: values[:, genes] for name, values in elements.items()}
+    advance(span.stop - span.start)
+    return span, counts, elements
 
 
 def _elements(given: Parameters) -> dict[str, np.ndarray]:
