@@ -1,0 +1,130 @@
+"""Posterior replicates against scvi.criticism, on one core: `python -m benchmarks.posterior`.
+
+Both sides get the same trained model, in a fresh process, and are timed after their imports.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+
+CELLS, GENES = 3_000, 1_000
+FEW, MANY = 50, 500
+PEER_REPLICATES = 20  # scvi.criticism keeps every replicate in memory
+FAMILIES = ("nb", "zinb")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+def _train(folder: Path) -> dict:
+    import scvi
+
+    from zicheck.simulator import simulate
+
+    scvi.settings.seed = 0
+    adata = simulate(CELLS, GENES, means=(0.02, 5.0))
+    del adata.layers["mu"], adata.var["theta"], adata.obs["held_out"]
+    adata.X = adata.X.astype("int32")  # scvi.criticism fails on sparse float32
+    scvi.model.SCVI.setup_anndata(adata, batch_key="batch")
+    for family in FAMILIES:
+        model = scvi.model.SCVI(adata, gene_likelihood=family)
+        model.train(max_epochs=10, accelerator="cpu", enable_progress_bar=False)
+        model.save(str(folder / family), save_anndata=True)
+    return {}
+
+
+def _peer(folder: Path) -> dict:
+    import scvi
+
+    model = scvi.model.SCVI.load(str(folder), accelerator="cpu")
+
+    def seconds(replicates: int) -> float:
+        start = time.process_time()
+        check = scvi.criticism.PosteriorPredictiveCheck(
+            model.adata, {"model": model}, n_samples=replicates
+        )
+        check.zero_fraction()
+        return (time.process_time() - start) / replicates
+
+    seconds(2)  # compiles the kernels of its sparse arrays
+    return {"seconds": seconds(PEER_REPLICATES)}
+
+
+def _zicheck(folder: Path) -> dict:
+    import zicheck
+
+    def seconds(replicates: int) -> float:
+        start = time.process_time()
+        data = folder / "adata.h5ad"
+        zicheck.simulate(data, model=folder, latent="posterior", replicates=replicates, threads=1)
+        return (time.process_time() - start) / replicates
+
+    seconds(FEW)  # imports scvi-tools and loads the kernels
+    few = _peak_megabytes()
+    return {"seconds": seconds(MANY), "few": few, "many": _peak_megabytes()}
+
+
+def _peak_megabytes() -> float:
+    import resource
+
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
+_STEPS = {"train": _train, "peer": _peer, "zicheck": _zicheck}
+
+
+def _in_new_process(step: str, folder: Path) -> dict:
+    command = [sys.executable, "-m", "benchmarks.posterior", step, str(folder)]
+    root, environment = Path(__file__).parents[1], os.environ | ONE_THREAD
+    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"the step {step} failed:\n{done.stderr}")
+    return json.loads(done.stdout)
+
+
+def _row(name: str, value: float, unit: str, target: str = "", passed: bool = True) -> dict:
+    return {"name": name, "value": value, "unit": unit, "target": target, "passed": passed}
+
+
+def measure() -> list[dict]:
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        _in_new_process("train", Path(scratch))
+        for family in FAMILIES:
+            peer, ours = (_in_new_process(s, Path(scratch, family)) for s in ("peer", "zicheck"))
+            name, per_entry = f"posterior replicate, {family.upper()}", 1e9 / (CELLS * GENES)
+            ratio, growth = peer["seconds"] / ours["seconds"], ours["many"] / ours["few"]
+            rows += [
+                _row(f"{name}: scvi.criticism", peer["seconds"] * per_entry, "ns per entry"),
+                _row(f"{name}: zicheck", ours["seconds"] * per_entry, "ns per entry"),
+                _row(f"{name}: speed per core", ratio, "×", "at least 10", ratio >= 10),
+                _row(f"{name}: peak memory at {FEW}", ours["few"], "MB"),
+                _row(
+                    f"{name}: peak memory at {MANY}",
+                    ours["many"],
+                    "MB",
+                    "at most 5% more",
+                    growth <= 1.05,
+                ),
+            ]
+    return rows
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 3:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+            measured = _STEPS[sys.argv[1]](Path(sys.argv[2]))
+        print(json.dumps(measured))
+    else:
+        results = measure()
+        for row in results:
+            print(
+                "{name}: {value:.1f} {unit}  {target}".format(**row),
+                "" if row["passed"] else "MISSED",
+            )
+        sys.exit(not all(row["passed"] for row in results))

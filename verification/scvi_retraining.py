@@ -1,0 +1,91 @@
+"""False calls under a trained two-batch scVI: `python -m verification.scvi_retraining`.
+
+For each seed: train scVI on simulated cells of two batches; draw NB counts from that model, so that
+the truth is known; plant extra zeros in some genes; train a new scVI on the result; and check it.
+"""
+
+import logging
+import sys
+import warnings
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+import zicheck
+from zicheck.simulator import simulate
+
+SEEDS = (0, 1, 2, 3, 4)
+CELLS, GENES = 2_500, 600
+PLANTED, PIS, MIN_PLANTED_MEAN = 45, (0.05, 0.1, 0.3), 1.0
+FIRST_EPOCHS, EPOCHS = 60, 200
+MAX_FALSE = 0.05
+MIN_FOUND = 0.9  # of the genes with the largest pi, so that making no calls cannot pass
+
+
+def _trained(counts: np.ndarray, like: AnnData, epochs: int, seed: int):
+    import scvi
+
+    adata = AnnData(sparse.csr_matrix(counts, dtype=np.float32), like.obs[["batch"]].copy())
+    scvi.settings.seed = seed
+    scvi.model.SCVI.setup_anndata(adata, batch_key="batch")
+    model = scvi.model.SCVI(adata, gene_likelihood="nb")
+    model.train(max_epochs=epochs, train_size=0.8, accelerator="cpu", enable_progress_bar=False)
+    return model
+
+
+def _draw(mean: np.ndarray, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return rng.negative_binomial(theta, theta / (theta + mean.astype(float)))
+
+
+def _one_seed(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's true pi, and whether it was called `excess`."""
+    rng = np.random.default_rng(seed)
+    cells = simulate(CELLS, GENES, seed)
+    in_second = (cells.obs.batch == "second").to_numpy()
+    batch_effect = np.exp(in_second[:, None] * rng.normal(0, 0.5, GENES))
+    counts = _draw(cells.layers["mu"] * batch_effect, cells.var.theta.to_numpy(), rng)
+
+    truth = _trained(counts, cells, FIRST_EPOCHS, seed).get_likelihood_parameters()
+    counts = _draw(truth["mean"], truth["dispersions"], rng)
+    pi = np.zeros(GENES)
+    candidates = np.flatnonzero(counts.mean(axis=0) >= MIN_PLANTED_MEAN)
+    pi[rng.choice(candidates, PLANTED, replace=False)] = np.resize(PIS, PLANTED)
+    counts *= rng.random(counts.shape) >= pi
+
+    model = _trained(counts, cells, EPOCHS, seed + len(SEEDS))
+    genes = zicheck.check(model.adata, model=model, threads=1).genes
+    return pi, (genes.verdict == "excess").to_numpy()
+
+
+def _row(name: str, value: float, unit: str, target: str = "", passed: bool = True) -> dict:
+    name = f"retrained scVI: {name}"
+    return {"name": name, "value": value, "unit": unit, "target": target, "passed": passed}
+
+
+def measure() -> list[dict]:
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pi, called = np.hstack([_one_seed(seed) for seed in SEEDS])
+    finally:
+        logging.disable(logging.NOTSET)
+    false = float(called[pi == 0].sum() / max(called.sum(), 1))
+    rows = [
+        _row(f"calls over {len(SEEDS)} seeds", int(called.sum()), "genes"),
+        _row("false calls", 100 * false, "%", f"at most {MAX_FALSE:.0%}", false <= MAX_FALSE),
+    ]
+    for level in PIS:
+        found = float(called[pi == level].mean())
+        target = (f"at least {MIN_FOUND:.0%}", found >= MIN_FOUND) if level == max(PIS) else ()
+        rows.append(_row(f"found at pi = {level}", 100 * found, "%", *target))
+    return rows
+
+
+if __name__ == "__main__":
+    results = measure()
+    for row in results:
+        print(
+            "{name}: {value:.1f} {unit}  {target}".format(**row), "" if row["passed"] else "MISSED"
+        )
+    sys.exit(not all(row["passed"] for row in results))
