@@ -168,7 +168,17 @@ def test_other_files_are_aligned_by_name(seed, tmp_path):
     assert_array_equal(dataset.annotation("depth"), rows)
 
 
+def test_another_models_pi_is_not_borrowed(tmp_path):
+    annotated().write_h5ad(tmp_path / "nb.h5ad")
+    data = annotated()
+    data.var["pi"] = 0.3
+    dataset = opened(data, mean=tmp_path / "nb.h5ad")
+    assert (dataset.decoder.info.family, dataset.findings[0].code) == ("nb", "unused_pi")
+
+
 def test_alignments_that_cannot_be_told():
+    numbered = ad.AnnData(COUNTS[:, 1:], layers={"mu": MU[:, 1:]})
+    assert "has 6 genes" in refusal(ad.AnnData(COUNTS), mean=numbered)
     data = annotated(decoder=False)
     assert "do not match" in refusal(data, mean=frame(MU).add_prefix("other_"))
     assert "23 × 6" in refusal(data, mean=MU[:, :6])

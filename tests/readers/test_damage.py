@@ -86,6 +86,14 @@ def inspect_or_none(path):
         return inspect_file(path, Options())["command"]
 
 
+def test_an_attribute_of_a_corrupt_type(tmp_path):
+    annotated().write_h5ad(path := tmp_path / "a.h5ad")
+    whole, text = path.read_bytes(), b"column-order\0\0\0\0\x19"
+    assert text + b"\x01" in whole
+    path.write_bytes(whole.replace(text + b"\x01", text + b"\x75"))
+    assert "damaged" in refusal(path)
+
+
 def test_a_corrupt_chunk(tmp_path):
     with h5py.File(path := tmp_path / "a.h5", "w") as file:
         counts = file.create_dataset("counts", data=np.ones((9, 4)), compression="gzip")

@@ -96,11 +96,13 @@ class Dimension:
         if np.array_equal(ours, theirs):
             return None
         shared = self._shared(axis)
-        numbered = _numbered(ours) or _numbered(theirs)
-        if numbered and axis.size == self.axis.size and set(ours) != set(theirs):
+        numbered = _numbered(ours), _numbered(theirs)
+        if all(numbered):
+            return self._by_position(place, axis)
+        if any(numbered) and axis.size == self.axis.size and set(ours) != set(theirs):
             return None
         if shared is None:
-            if _numbered(theirs):
+            if any(numbered):
                 return self._by_position(place, axis)
             problem = (
                 f"the names of its {self.kind} ({listing(theirs, 3)}) do not match those of the"

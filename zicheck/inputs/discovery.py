@@ -118,7 +118,11 @@ def find_parameters(
             raise _no_means(files, orphans[0], counts)
         return found
     choose(*DISPERSIONS)
-    choose(*INFLATIONS)
+    # Where means and dispersion came together from another file, a pi here is another model's.
+    homes = {each.origin for each in chosen.values()}
+    elsewhere = len(chosen) > 1 and len(homes) == 1
+    if not elsewhere or all(each.origin in homes for each in candidates(*INFLATIONS)):
+        choose(*INFLATIONS)
     if not chosen.keys() & DISPERSIONS and (unclear := candidates("dispersion?")):
         theta, alpha, log = (_option(files, role, unclear[0]) for role in DISPERSIONS)
         advice = (
@@ -126,7 +130,7 @@ def find_parameters(
             f" it is mu + alpha·mu² (glmGamPoi, DESeq2, edgeR), or {log} (scVI's module.px_r)."
         )
         raise InputError(unclear[0].place, "this name is ambiguous: theta or alpha?", advice)
-    if not chosen.keys() & INFLATIONS and (unclear := candidates("pi?")):
+    if not chosen.keys() & INFLATIONS and (unclear := candidates(*INFLATIONS, "pi?")):
         pi, logit = (_option(files, role, unclear[0]) for role in INFLATIONS)
         message = (
             f"{files.describe(unclear[0])} looks like an extra-zero probability and was not used."

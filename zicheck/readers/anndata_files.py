@@ -10,10 +10,11 @@ import pandas as pd
 
 from zicheck.errors import InputError
 from zicheck.readers.matrices import Matrix, in_memory
-from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape, type_name
+from zicheck.readers.source import Axis, Element, Kind, Source, describe_shape, type_name
 from zicheck.readers.trees import (
     Store,
     attribute,
+    attribute_list,
     is_array,
     named_axis,
     node_element,
@@ -133,19 +134,14 @@ def _table(store: Store, path: str, node: Any, kind: Kind) -> tuple[Axis, list[E
     axis = named_axis(store, f"{path}/{index}", node[index], kind)
     return axis, [
         node_element(store, f"{path}/{name}", node[name], (axis,), name)
-        for name in _column_names(node)
+        for name in attribute_list(node, "column-order")
         if name in node and len(shape_of(node[name]) or ()) == 1
     ]
 
 
-def _column_names(table: Any) -> list[str]:
-    order = table.attrs.get("column-order", ())
-    return list(as_text(order))
-
-
 def _frame(store: Store, path: str, node: Any, rows: Axis) -> Element:
     """A data frame in obsm or varm, as one matrix."""
-    names = _column_names(node)
+    names = attribute_list(node, "column-order")
 
     def read() -> Matrix:
         store.budget.require(store.locate(path), "this table", 16 * rows.size * len(names))

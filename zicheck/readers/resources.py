@@ -93,7 +93,7 @@ class Once(Generic[T]):
         return _received, (self._token,)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def _received(token: str) -> Once[Any]:
     return Once(token)
 

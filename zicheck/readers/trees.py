@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Protocol
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -38,8 +39,18 @@ def is_array(node: Any) -> bool:
     return hasattr(node, "dtype")
 
 
+def attribute_list(node: Any, name: str) -> list[str]:
+    if name not in node.attrs:
+        return []
+    if isinstance(node.attrs, h5py.AttributeManager):
+        dtype = node.attrs.get_id(name).dtype
+        if dtype.kind == "O" and not h5py.check_string_dtype(dtype):  # reading it crashes HDF5
+            raise ValueError(f"the attribute {name} is not text")
+    return list(as_text(node.attrs[name]))
+
+
 def attribute(node: Any, name: str) -> str:
-    return as_text(node.attrs.get(name, ""))[0]
+    return "".join(attribute_list(node, name))
 
 
 def sparse_layout(node: Any) -> str | None:
