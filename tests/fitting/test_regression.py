@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy import sparse
 
 from tests import reference
 from zicheck.analysis.refits import Batch, refit_bins, refit_cells
@@ -69,7 +68,7 @@ def test_bins_stand_in_for_cells(cells, means):
     adata = simulate(
         cells, 24, seed=cells, means=means, causes={"excess": 6}, pi=0.03, outliers=2e-4
     )
-    counts, mu = sparse.csr_array(adata.X).astype(np.int32), adata.layers["mu"]
+    counts, mu = adata.X.toarray().astype(np.int32), adata.layers["mu"]
     grid = OffsetGrid(np.arange(24), counts.mean(axis=0), int(counts.max()))
     table, later = OffsetTable(grid, 24), OffsetTable(grid, 24)
     table.add(counts[:100], mu[:100])
@@ -77,7 +76,7 @@ def test_bins_stand_in_for_cells(cells, means):
     table.merge(later)
     alpha = np.ones(24)
     binned = refit_bins(table.binned(slice(None)), alpha)
-    exact = refit_cells([], Batch(counts.toarray().T, mu.T, alpha, alpha))
+    exact = refit_cells([], Batch(counts.T, mu.T, alpha, alpha))
     assert binned["usable"].all()
     assert binned["set_aside"].tolist() == exact["set_aside"].tolist()
     assert (abs(binned["lr"] - exact["lr"]) <= np.maximum(0.05, 0.02 * exact["lr"])).all()
@@ -89,5 +88,5 @@ def test_bins_give_way_where_they_forget_outliers():
     counts = np.random.default_rng(0).poisson(1.0, (20_000, 1)).astype(np.int32)
     counts[:9] = 300
     table = OffsetTable(OffsetGrid(np.arange(1), np.ones(1), 300), 1)
-    table.add(sparse.csr_array(counts), np.ones(counts.shape, np.float32))
+    table.add(counts, np.ones(counts.shape, np.float32))
     assert not refit_bins(table.binned(slice(None)), np.ones(1))["usable"][0]

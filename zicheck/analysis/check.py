@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 from scipy.special import ndtr
 
 from zicheck.analysis.cell_fits import CellFits, Tested
@@ -27,11 +26,14 @@ _LEADING_GENES = 6
 
 
 def offset_grid(job: Job) -> OffsetGrid | None:
-    """For the scan: the tested genes, numbered among the chosen ones."""
-    tested = np.flatnonzero(job.testable[job.genes])
-    if job.cells < _LEAST_BINNED_CELLS or not len(tested):
+    """For the scan: all genes that may prove testable, numbered among the chosen ones."""
+    preview = job.preview
+    means = preview.means[job.genes]
+    likely = job.testable[job.genes] if job.has_margins else means > 0.7 * job.options.min_mean
+    if job.cells < _LEAST_BINNED_CELLS or not likely.any():
         return None
-    return OffsetGrid(tested, job.margins.means[job.genes[tested]], job.margins.largest)
+    largest = preview.largest if job.has_margins else 256 * preview.largest
+    return OffsetGrid(np.flatnonzero(likely), means[likely], largest)
 
 
 def _too_many(d0: np.ndarray, tail: np.ndarray | float, fdr: float) -> np.ndarray:
@@ -57,13 +59,12 @@ def judge(
         (genes["observed_zeros"] - genes["expected_zeros"])[dense] / job.cells,
         _too_many(genes["d0"][dense], genes["exact_upper_tail"][dense], options.fdr),
     )
-    assessment = Assessment(tested, _refit_scanned(checks, tested), job.cells, options)
+    assessment = Assessment(tested, _refit_scanned(checks)[dense], job.cells, options)
     wanted = assessment.needs_cells()
     if len(wanted):
         wanted = np.union1d(wanted, choose_features(job)[0])
     wanted = np.union1d(wanted, job.genes[_leading(genes | assessment.columns(job.genes))])
-    cells = sample(np.arange(job.cells), options.seed)
-    with gather(job, wanted, [cells], "decoder") as gathered:
+    with gather(job, wanted, [job.sample], "decoder") as gathered:
         assessment.complete(CellFits(job, tested, annotations, gathered))
         genes |= assessment.columns(job.genes)
         leading = job.genes[_leading(genes, np.isin(job.genes, wanted))]
@@ -75,20 +76,23 @@ def judge(
         "assessed": int((genes["verdict"] != "cannot_tell").sum()),
         "set_aside": int(np.nansum(genes["set_aside"])),
         "causes": pd.Series(genes["cause"]).value_counts().to_dict(),
-        "refit_cells": len(cells),
+        "refit_cells": len(job.sample),
         "leading_genes": job.dataset.genes[leading].tolist(),
     }
     return summary, concatenated([families], job.dataset.genes[leading])
 
 
-def _refit_scanned(checks: ZeroChecks, tested: Tested) -> np.ndarray:
+def _refit_scanned(checks: ZeroChecks) -> np.ndarray:
+    """For all chosen genes. One without a table is not `usable`, and is fitted on cells."""
     table, checks.sums.offsets = checks.sums.offsets, None  # the largest sum: let it go
-    if table is None:
-        return np.zeros(len(tested.genes), REFIT)
-    fits = checks.job.local(
-        lambda some: refit_bins(table.binned(some), tested.alpha[some]), table.batches()
-    )
-    return np.concatenate(fits)
+    records = np.zeros(len(checks.job.genes), REFIT)
+    if table is not None:
+        alpha = _given_alpha(checks)[table.grid.genes]
+        fits = checks.job.local(
+            lambda some: refit_bins(table.binned(some), alpha[some]), table.batches()
+        )
+        records[table.grid.genes] = np.concatenate(fits)
+    return records
 
 
 def _leading(genes: Columns, among: np.ndarray | bool = True) -> np.ndarray:
@@ -158,5 +162,5 @@ def _refit_gathered(_: None, item: tuple[np.ndarray, np.ndarray, np.ndarray]) ->
         return np.zeros(len(counts), REFIT)
     grid = OffsetGrid(np.arange(len(counts)), counts.mean(axis=1), int(counts.max()))
     table = OffsetTable(grid, len(counts))
-    table.add(csr_array(counts.T), exposure.T)
+    table.add(counts.T, exposure.T)
     return refit_bins(table.binned(slice(None)), alpha)

@@ -7,7 +7,7 @@ from typing import Any
 
 from zicheck.analysis import check, compare, provenance
 from zicheck.analysis.diagnosis import diagnose, median_total_error
-from zicheck.analysis.groups import annotation_names, bin_numbers, group_cells
+from zicheck.analysis.groups import annotation_names, bin_edges, bin_numbers, group_cells
 from zicheck.analysis.job import Job
 from zicheck.analysis.mistakes import check_decoder
 from zicheck.analysis.scan import Wanted, scan
@@ -82,14 +82,17 @@ def _check_zeros(command: str, job: Job) -> tuple[dict[str, Any], dict[str, Any]
     _complete_decoder(job)
 
     wanted = Wanted(
-        groupings=(bin_numbers("library", job.margins.library), *annotations) if grouped else (),
-        mean_bins=grouped,
+        annotations=tuple(annotations),
+        library_edges=bin_edges(job.preview.library) if grouped else None,
         gene_groups=command in ("check", "residuals"),
         loglik=command in ("check", "zeros"),
         replicates=command in ("check", "simulate"),
         offsets=check.offset_grid(job) if judged else None,
     )
-    checks = ZeroChecks(job, *scan(job, wanted), wanted.groupings, wanted.replicates)
+    plan, sums = scan(job, wanted)
+    edges = wanted.library_edges
+    library = () if edges is None else (bin_numbers("library", job.margins.library, edges),)
+    checks = ZeroChecks(job, plan, sums, (*library, *annotations), wanted.replicates)
     tables: dict[str, Any] = {"genes": checks.genes()}
     summary = checks.totals(tables["genes"])
     if grouped:

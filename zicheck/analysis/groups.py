@@ -39,9 +39,11 @@ def annotation_names(dataset: Dataset, by: tuple[str, ...]) -> list[str]:
 def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
     values = dataset.annotation(name)
     if _is_number(values):
+        values = values.replace([np.inf, -np.inf], np.nan)
         known = values.dropna().to_numpy(dtype=float)
         if (known % 1).any() or len(np.unique(known)) > _MOST_NUMBER_LEVELS:
-            return bin_numbers(name, values.to_numpy(dtype=float, na_value=np.nan))
+            numbers = values.to_numpy(dtype=float, na_value=np.nan)
+            return bin_numbers(name, numbers, bin_edges(numbers))
         values = values.astype("Int64")
     codes, levels = pd.factorize(values, sort=True)
     if len(levels) > limits.MAX_GROUPS:
@@ -50,17 +52,18 @@ def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
     return _with_missing(name, [str(level) for level in levels], codes)
 
 
-def bin_numbers(name: str, values: np.ndarray) -> Grouping:
-    """Bins with about equally many cells, named by the range that they hold."""
-    known = np.isfinite(values)
-    if not known.any():
-        return _with_missing(name, [], np.full(len(values), -1))
-    edges = np.quantile(values[known], np.arange(1, _QUANTILE_BINS) / _QUANTILE_BINS)
-    codes = np.full(len(values), -1)
-    codes[known] = pd.factorize(np.searchsorted(edges, values[known]), sort=True)[0]
-    ranges = [
-        (part.min(), part.max()) for part in (values[codes == c] for c in range(codes.max() + 1))
-    ]
+def bin_edges(values: np.ndarray) -> np.ndarray:
+    """The upper ends of all but the last of some bins with about equally many of the values."""
+    known = np.sort(values[np.isfinite(values)])
+    edges = np.unique(known[(len(known) - 1) * np.arange(1, _QUANTILE_BINS) // _QUANTILE_BINS])
+    return edges[edges < known[-1]]
+
+
+def bin_numbers(name: str, values: np.ndarray, edges: np.ndarray) -> Grouping:
+    """Bins are named by the range that they hold."""
+    codes = np.where(np.isfinite(values), np.searchsorted(edges, values), -1)
+    parts = (values[codes == code] for code in range(len(edges) + 1))
+    ranges = [(part.min(), part.max()) for part in parts]
     digits = next(
         (d for d in range(4, 17) if len({f"{low:.{d}g}" for low, _ in ranges}) == len(ranges)), 17
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from zicheck.analysis.margins import Margins, count_margins, dense_enough
-from zicheck.analysis.source import Source
+from zicheck.analysis.source import Source, sample
 from zicheck.blocks import Dataset
 from zicheck.errors import InputError
 from zicheck.execution.executor import Executor, Item, Outcome
@@ -46,7 +46,19 @@ class Job:
     @cached_property
     def margins(self) -> Margins:
         """Costs a pass over the counts, unless a scan has set it."""
-        return count_margins(self.executor, Source(self.dataset.counts))
+        return count_margins(self.executor, self.source, np.arange(self.cells))
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The cells that fits on cells see."""
+        return sample(np.arange(self.cells), self.options.seed)
+
+    @cached_property
+    def preview(self) -> Margins:
+        """Enough to plan the scan, without a pass of its own over a large input."""
+        if self.has_margins or len(self.sample) == self.cells:
+            return self.margins
+        return count_margins(self.executor, self.source, self.sample)
 
     @property
     def has_margins(self) -> bool:

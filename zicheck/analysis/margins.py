@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse import csr_array
 
-from zicheck.analysis.source import Source, Span
+from zicheck.analysis.source import Source
 from zicheck.execution import Executor
 from zicheck.maths.margins import NONZERO, PEARSON, TOTAL, tally_counts
 from zicheck.options import Options
@@ -21,11 +21,13 @@ class Margins:
     def empty(cls, genes: int) -> "Margins":
         return cls(np.zeros((genes, 3)))
 
-    def add(self, counts: csr_array) -> None:
+    def add(self, counts: csr_array) -> np.ndarray:
+        """Returns the block's library sizes."""
         library = np.empty(counts.shape[0], dtype=np.int64)
         largest = tally_counts(counts.indptr, counts.indices, counts.data, library, self.sums)
         self.largest = max(self.largest, largest)
         self._libraries.append(library)
+        return library
 
     def merge(self, later: "Margins") -> None:
         self.sums += later.sums
@@ -37,6 +39,12 @@ class Margins:
         if len(self._libraries) > 1:
             self._libraries = [np.concatenate(self._libraries)]
         return self._libraries[0]
+
+    def spread_over(self, cells: np.ndarray, of: int) -> "Margins":
+        """For a subset of the cells: as if the others had been counted, and were empty."""
+        library = np.zeros(of, dtype=np.int64)
+        library[cells] = self.library
+        return Margins(self.sums, self.largest, [library])
 
     @property
     def totals(self) -> np.ndarray:
@@ -62,25 +70,22 @@ def dense_enough(means: np.ndarray, nonzeros: np.ndarray, options: Options) -> n
     return (means >= options.min_mean) & (nonzeros >= options.min_nonzero)
 
 
-def count_margins(executor: Executor, source: Source) -> Margins:
-    """Cells that the source holds out count as empty."""
-    cells, genes = source.counts.shape
-    total = Margins.empty(genes)
+def count_margins(executor: Executor, source: Source, cells: np.ndarray) -> Margins:
+    """Over these ascending cells."""
+    total = Margins.empty(source.counts.shape[1])
+    edges = np.searchsorted(cells, [task.stop for task in source.tasks()[:-1]])
     for margins in executor.map(
-        *(_count, source, source.tasks()),
+        *(_count, Source(source.counts), filter(len, np.split(cells, edges))),
         stage="Counting",
-        work=cells,
+        work=len(cells),
         task_bytes=source.block_bytes // 4,
     ):
         total.merge(margins)
     return total
 
 
-def _count(source: Source, task: Span) -> Margins:
+def _count(source: Source, cells: np.ndarray) -> Margins:
     margins = Margins.empty(source.counts.shape[1])
-    for span, counts in source.blocks(task):
-        if isinstance(source.held_out, np.ndarray):
-            counts = csr_array(counts.multiply(~source.held_out[span.cells, None]))
-            counts.eliminate_zeros()
-        margins.add(counts)
+    for _, counts, rows in source.blocks_with(cells):
+        margins.add(counts if len(rows) == counts.shape[0] else counts[rows])
     return margins

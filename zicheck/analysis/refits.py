@@ -28,7 +28,7 @@ REFIT = np.dtype(
     + [("stage", int), ("cause", int), ("offset_lr", float)]
 )
 
-_LARGEST_LUMPED_MEAN = 0.05  # below it, a bin's likelihood depends on its average mean alone
+_NEGLIGIBLE_MEAN = 0.003
 _IMPROVES_P = 1e-4
 _SIMULATED_ENTRIES = 2**18
 
@@ -94,7 +94,7 @@ def _on_offset(
     regression, nb, outlier = trimmed
     pair, rows = _Pair(regression, nb, regression.inflate(nb)), regression.rows
     records = np.zeros(len(rows), REFIT)
-    records["set_aside"] = np.bincount(candidates.gene[outlier], minlength=len(rows))
+    records["set_aside"] = np.bincount(candidates.gene, candidates.number * outlier, len(rows))
     records["cells"] = rows.weights.sum(axis=1).round() + records["set_aside"]
     before = _zero_shares(pair.regression, np.zeros((len(rows), 1)), given_alpha)[0]
     after, records["spread"] = _zero_shares(pair.regression, pair.nb.coefficients, given_alpha)
@@ -105,13 +105,13 @@ def _on_offset(
 
 def refit_bins(binned: Binned, given_alpha: np.ndarray) -> np.ndarray:
     """On the offset alone. A gene is not `usable` where the bins cannot stand in for its cells."""
-    _, nb, outlier = trimmed = fit_without_outliers(binned.rows, binned.largest, binned.spread)
-    pair, records = _on_offset(trimmed, binned.largest, given_alpha)
+    _, nb, outlier = trimmed = fit_without_outliers(binned.rows, binned.candidates, binned.spread)
+    pair, records = _on_offset(trimmed, binned.candidates, given_alpha)
     genes = np.arange(len(records))
     pair.record(records, genes, genes)
-    lumped = binned.lowest_exposure * np.exp(nb.coefficients[:, 0]) > _LARGEST_LUMPED_MEAN
+    lumped = binned.raised_to * np.exp(nb.coefficients[:, 0]) > _NEGLIGIBLE_MEAN
     records["usable"] = ~(lumped | binned.overflows)
-    records["usable"][binned.largest.gene[outlier & binned.last_kept]] = False
+    records["usable"][binned.candidates.gene[outlier & binned.last_kept]] = False
     return records
 
 

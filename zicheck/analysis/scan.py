@@ -30,8 +30,8 @@ HELD_OUT_PARTS = ("training", "held_out")
 class Wanted:
     """What a command needs beyond the zeros of each gene."""
 
-    groupings: tuple[Grouping, ...] = ()
-    mean_bins: bool = False
+    annotations: tuple[Grouping, ...] = ()
+    library_edges: np.ndarray | None = None  # also asks for the bins of the predicted mean
     gene_groups: bool = False
     loglik: bool = False
     replicates: bool = False
@@ -40,20 +40,23 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Plan:
-    """Group tables are numbered: the groupings' groups, the held-out parts, the mean bins."""
+    """Group tables are numbered: library bins, annotations' groups, held-out parts, mean bins."""
 
     source: Source
     chosen: np.ndarray | None
     genes: int
     cell_groups: int
-    mean_bins: bool
+    library_edges: np.ndarray | None
     gene_groups: bool
     loglik: bool
-    margins: bool
     offsets: OffsetGrid | None
     draws: int  # 0 at fixed latent states
     replicates: int  # drawn during the scan, as posterior ones have to be
     seed: int
+
+    @property
+    def mean_bins(self) -> bool:
+        return self.library_edges is not None
 
     @property
     def first_mean_bin(self) -> int:
@@ -119,10 +122,9 @@ def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
     assert source.decoder is not None
     info = source.decoder.info
     posterior = info.latent == "posterior"
-    firsts = np.cumsum([0, *(len(grouping.names) for grouping in wanted.groupings)])
-    codes = [
-        grouping.codes + first for grouping, first in zip(wanted.groupings, firsts, strict=False)
-    ]
+    library_bins = 0 if wanted.library_edges is None else len(wanted.library_edges) + 1
+    firsts = np.cumsum([library_bins, *(len(grouping.names) for grouping in wanted.annotations)])
+    codes = [each.codes + first for each, first in zip(wanted.annotations, firsts, strict=False)]
     if isinstance(source.held_out, np.ndarray):
         codes.append(source.held_out + firsts[-1])
         source = Source(source.counts, source.decoder)
@@ -132,10 +134,9 @@ def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
         chosen=job.dataset.chosen_genes,
         genes=len(job.genes),
         cell_groups=int(firsts[-1]),
-        mean_bins=wanted.mean_bins,
+        library_edges=wanted.library_edges,
         gene_groups=wanted.gene_groups,
         loglik=wanted.loglik,
-        margins=not job.has_margins,
         offsets=wanted.offsets,
         draws=(info.draws or options.replicates) * posterior,
         replicates=options.replicates * (posterior and wanted.replicates),
@@ -158,8 +159,7 @@ def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
     for part in parts:
         total.merge(part)
         del part
-    if plan.margins:
-        job.margins = total.margins
+    job.margins = total.margins
     return plan, total
 
 
@@ -173,8 +173,10 @@ def _scan(plan: Plan, item: tuple[Span, np.ndarray]) -> Sums:
 
 
 def _add_block(plan: Plan, sums: Sums, span: Span, whole: csr_array, groups: np.ndarray) -> None:
-    if plan.margins:
-        sums.margins.add(whole)
+    library = sums.margins.add(whole)
+    if plan.library_edges is not None:
+        bins = np.searchsorted(plan.library_edges, library)
+        groups = np.column_stack([bins.astype(np.int32), groups])
     given = _chosen(plan, plan.source.parameters(span, whole))
     counts = whole if plan.chosen is None else whole[:, plan.chosen]
     dense, mean = counts.toarray(), given.mixture_mean
@@ -197,7 +199,7 @@ def _add_block(plan: Plan, sums: Sums, span: Span, whole: csr_array, groups: np.
         CellSums(plan.genes - np.diff(counts.indptr), cell_sums[:, 0], cell_sums[:, 1], loglik)
     )
     if sums.offsets:
-        sums.offsets.add(counts, mean)
+        sums.offsets.add(dense, mean)
 
 
 def _chosen(plan: Plan, parameters: Parameters) -> Parameters:

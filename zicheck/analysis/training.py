@@ -42,8 +42,11 @@ def _training_view(job: Job) -> Job:
     held_out = job.dataset.held_out
     if not isinstance(held_out, np.ndarray):
         return job
-    view = replace(job)
-    view.margins = count_margins(job.executor, Source(job.dataset.counts, held_out=held_out))
+    if held_out.all():
+        problem = "every cell is held out, so none is left to fit the built-in model on"
+        raise InputError(job.dataset.place, problem, "Check --held-out.")
+    view, cells = replace(job), np.flatnonzero(~held_out)
+    view.margins = count_margins(job.executor, job.source, cells).spread_over(cells, job.cells)
     return view
 
 
@@ -189,7 +192,7 @@ def _bin(binning: _Binning, task: Span) -> list[OffsetTable]:
     tables = [OffsetTable(grid, source.counts.shape[1]) for grid in binning.grids]
     for span, counts in source.blocks(task):
         given = source.parameters(span, counts)
-        exposure = source.without_held_out(span, given.mean)
+        dense, exposure = counts.toarray(), source.without_held_out(span, given.mean)
         for table in tables:
-            table.add(counts, exposure)
+            table.add(dense, exposure)
     return tables

@@ -10,10 +10,11 @@ from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
 
 
 class Entries(NamedTuple):
-    """Single positive counts, with the places where `Rows` holds them."""
+    """Equal positive counts of a gene, with the places where `Rows` holds them."""
 
     gene: np.ndarray
     value: np.ndarray
+    number: np.ndarray
     exposure: np.ndarray
     positive_row: np.ndarray
     count_row: np.ndarray
@@ -76,14 +77,14 @@ class Rows:
         gene, cell = np.nonzero(self.data[:, COUNTS] > 0)
         count = self.data[gene, COUNTS, cell]
         exposure = np.exp(self.data[gene, OFFSET, cell])
-        return Entries(gene, count, exposure, cell, cell)
+        return Entries(gene, count, np.ones(len(gene)), exposure, cell, cell)
 
     def without(self, entries: Entries) -> "Rows":
         """Entries, in gene order, leave the sums and their rows' average exposures."""
         gene, data = entries.gene, self.data.copy()
         for part, row, weight in (
-            (POSITIVES, entries.positive_row, np.ones(len(gene))),
-            (COUNTS, entries.count_row, entries.value),
+            (POSITIVES, entries.positive_row, entries.number),
+            (COUNTS, entries.count_row, entries.number * entries.value),
         ):
             places, place = np.unique([gene, row], axis=1, return_inverse=True)
             before, offset = data[places[0], part, places[1]], data[places[0], OFFSET, places[1]]
@@ -92,17 +93,8 @@ class Rows:
             average = np.maximum(rest / np.maximum(after, 1), np.exp(offset) / 2)
             data[places[0], part, places[1]] = after
             data[places[0], OFFSET, places[1]] = np.where(after > 0, np.log(average), offset)
-        removed = _ragged(len(self), gene, entries.value, -1)
+        removed = ragged(len(self), gene, entries.value, -entries.number)
         return Rows(data, self.lengths, np.concatenate([self.histogram, removed], axis=2))
-
-
-def compact(arrays: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Moves the used columns of arrays [genes, k, columns] to the front; gives their new places."""
-    places = np.cumsum(used, axis=1) - 1
-    gene, column = np.nonzero(used)
-    packed = np.zeros((*arrays.shape[:2], max(places[:, -1].max(initial=0) + 1, 1)))
-    packed[gene, :, places[gene, column]] = arrays[gene, :, column]
-    return packed, places
 
 
 def _histogram(counts: np.ndarray) -> np.ndarray:
@@ -111,14 +103,13 @@ def _histogram(counts: np.ndarray) -> np.ndarray:
     gene, start = np.nonzero(new)
     last = np.diff(gene, append=-1) != 0
     numbers = np.where(last, counts.shape[1], np.roll(start, -1)) - start
-    return _ragged(len(counts), gene, ordered[gene, start], numbers)
+    return ragged(len(counts), gene, ordered[gene, start], numbers)
 
 
-def _ragged(
-    genes: int, gene: np.ndarray, values: np.ndarray, numbers: np.ndarray | int
-) -> np.ndarray:
-    """A histogram from its entries in gene order."""
-    column = np.arange(len(gene)) - np.searchsorted(gene, gene)
-    histogram = np.zeros((genes, 2, column.max(initial=0) + 1))
-    histogram[gene, 0, column], histogram[gene, 1, column] = values, numbers
-    return histogram
+def ragged(genes: int, gene: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    """Values in gene order as [genes, len(columns), the most of any gene], padded with 0."""
+    place = np.arange(len(gene)) - np.searchsorted(gene, np.arange(genes))[gene]
+    padded = np.zeros((genes, len(columns), place.max(initial=0) + 1))
+    for number, values in enumerate(columns):
+        padded[gene, number, place] = values
+    return padded

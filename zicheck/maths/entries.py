@@ -11,7 +11,15 @@ from scipy.sparse import csr_array
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
-from zicheck.maths.simd import TILE, exp_and_complement, log, log1p, pointer, scratch
+from zicheck.maths.simd import (
+    TILE,
+    exp_and_complement,
+    finish_log,
+    log,
+    pointer,
+    reduce_log,
+    scratch,
+)
 
 _NO_PI = np.zeros((0, 0))
 
@@ -61,7 +69,7 @@ def _zero_probabilities(
     loglik: np.ndarray,
 ) -> None:
     cells, genes = mean.shape
-    log_zero = scratch(1, np.float64)
+    log_zero, exponents = scratch(1, np.float64), scratch(1, np.float64)
     for cell in range(cells):
         total = 0.0
         for first in range(0, genes, TILE):
@@ -70,7 +78,10 @@ def _zero_probabilities(
             out = pointer(folded, cell * genes + first)
             dispersion = pointer(alpha, cell % len(alpha) * genes + first)
             for k in range(width):
-                log_zero[k] = -log1p(dispersion[k] * mu[k]) / dispersion[k]
+                x = dispersion[k] * mu[k]
+                exponents[k], log_zero[k] = reduce_log(1.0 + x, x)
+            for k in range(width):
+                log_zero[k] = -finish_log(exponents[k], log_zero[k]) / dispersion[k]
             if len(pi) == 0:
                 for k in range(width):
                     zero, positive = exp_and_complement(log_zero[k])

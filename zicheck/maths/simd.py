@@ -57,15 +57,18 @@ def pointer(_: Any, array: Any, position: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def add_record(_: Any, width: Any, target: Any, slot: Any, source: Any, position: Any) -> Any:
-    """target[slot] += source[position] for records of `width` float64s, as one instruction."""
+    """target[slot] += source[position] for records of `width` numbers, as one instruction."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        record = ir.VectorType(ir.DoubleType(), width.literal_value).as_pointer()
+        record = ir.VectorType(
+            context.get_data_type(target.dtype), width.literal_value
+        ).as_pointer()
+        add = builder.fadd if target.dtype == types.float64 else builder.add
         to, of = (
             builder.gep(builder.bitcast(base, record), [index])
             for base, index in (arguments[1:3], arguments[3:5])
         )
-        total = builder.fadd(builder.load(to, align=8), builder.load(of, align=8))
+        total = add(builder.load(to, align=8), builder.load(of, align=8))
         builder.store(total, to, align=8)
         return context.get_dummy_value()
 
@@ -122,25 +125,30 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
 
 
 @formula
-def _log(value: float, minus_one: float) -> float:
+def reduce_log(value: float, minus_one: float) -> tuple[float, float]:
+    """The first half of a logarithm. Two short loops overlap better than a long one."""
     bits = reinterpret(value, np.int64)
     biased = (bits - _SQRT_HALF_BITS + (1023 << 52)) >> 52 & 2047
     mantissa = reinterpret(bits - ((biased - 1023) << 52), np.float64)
     exponent = reinterpret(biased | _TWO_52_BITS, np.float64) - (_TWO_52 + 1023)
     excess = minus_one if biased == 1023 else mantissa - 1.0
-    ratio = excess / (2.0 + excess)
+    return exponent, excess / (2.0 + excess)
+
+
+@formula
+def finish_log(exponent: float, ratio: float) -> float:
     return exponent * _LN2 + ratio * polynomial(ratio * ratio, _ATANH)
 
 
 @formula
 def log(x: float) -> float:
     """For positive x; 0 gives -709."""
-    return _log(x, x - 1.0)
+    return finish_log(*reduce_log(x, x - 1.0))
 
 
 @formula
 def log1p(x: float) -> float:
-    return _log(1.0 + x, x)
+    return finish_log(*reduce_log(1.0 + x, x))
 
 
 @formula
