@@ -91,7 +91,8 @@ class CellFits:
         (stages, columns), (components, scores) = self._shared_stages, self._components
         for fold in range(FOLDS):
             if len(some := np.flatnonzero(wanted & (components.fold[self.tested.genes] == fold))):
-                last = Stage("cell_structure", Design(np.hstack([columns, scores[:, fold]])))
+                design = Design(np.hstack([columns, scores[:, fold]]))
+                last = Stage("cell_structure", design, Design(scores[:, fold]))
                 yield stages + [last] * bool(components.number), some
 
     @cached_property
@@ -110,7 +111,7 @@ class CellFits:
         stages, columns = [], np.empty((len(everyone), 0))
         for cause, more in added:
             columns = np.hstack([columns, more])
-            stages.append(Stage(cause, Design(columns)))
+            stages.append(Stage(cause, Design(columns), Design(more)))
         return stages, columns
 
 

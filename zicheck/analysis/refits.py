@@ -35,7 +35,8 @@ _SIMULATED_ENTRIES = 2**18
 
 class Stage(NamedTuple):
     cause: str
-    design: Design
+    design: Design  # with the covariates of the earlier stages
+    alone: Design
 
 
 class Batch(NamedTuple):
@@ -162,6 +163,21 @@ def trace_surplus(stages: list[Stage], batch: Batch) -> np.ndarray:
         explains = improves & (left < surplus[genes] / 2)
         records["cause"][genes[explains]] = number
         genes, nb = genes[~explains], nb.take(~explains)
+    advance(len(records))
+    return records
+
+
+def best_alone(stages: list[Stage], batch: Batch) -> np.ndarray:
+    """The stage whose covariates, by themselves, give the NB with the best BIC."""
+    rows = Rows.of_cells(batch.counts, batch.exposure)
+    regression, nb, _ = fit_without_outliers(rows, rows.cell_entries())
+    scores = [
+        2 * Regression(regression.rows, stage.alone, RIDGE).fit(nb).loglik
+        - stage.alone.size * np.log(batch.counts.shape[1])
+        for stage in stages
+    ]
+    records = np.zeros(len(rows), REFIT)
+    records["cause"] = np.argmax(scores, axis=0)
     advance(len(records))
     return records
 

@@ -60,6 +60,9 @@ class Assessment:
             sampled = new["cells"] < records["cells"][some]
             replaced = ~sampled | (new["lr"] < _UNCHANGED * new["offset_lr"])
             records[some[replaced]] = new[replaced]
+        # Where many genes shift together, library size shifts too and stands in for the cause.
+        for stages, some in fits.by_fold(self._cause == "library_size"):
+            self._name_causes(stages, some, fits.run(refits.best_alone, stages, some))
         if self._options.bootstrap:
             for stages, some in fits.by_fold(self._verdicts() == "excess"):
                 records["bootstrap_p"][some] = fits.bootstrap(stages, some, records["stage"][some])
