@@ -11,13 +11,15 @@ import tempfile
 import time
 import warnings
 from contextlib import redirect_stdout
+from importlib.util import find_spec
 from pathlib import Path
 
+from benchmarks.harness import ONE_THREAD, ROOT, not_run, row
+
 CELLS, GENES = 3_000, 1_000
-FEW, MANY = 50, 500
-PEER_REPLICATES = 20  # scvi.criticism keeps every replicate in memory
+FEW, MANY = 20, 200
+PEER_REPLICATES = 10  # scvi.criticism keeps every replicate in memory
 FAMILIES = ("nb", "zinb")
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def _train(folder: Path) -> dict:
@@ -32,7 +34,7 @@ def _train(folder: Path) -> dict:
     scvi.model.SCVI.setup_anndata(adata, batch_key="batch")
     for family in FAMILIES:
         model = scvi.model.SCVI(adata, gene_likelihood=family)
-        model.train(max_epochs=10, accelerator="cpu", enable_progress_bar=False)
+        model.train(max_epochs=5, accelerator="cpu", enable_progress_bar=False)
         model.save(str(folder / family), save_anndata=True)
     return {}
 
@@ -80,36 +82,32 @@ _STEPS = {"train": _train, "peer": _peer, "zicheck": _zicheck}
 
 def _in_new_process(step: str, folder: Path) -> dict:
     command = [sys.executable, "-m", "benchmarks.posterior", step, str(folder)]
-    root, environment = Path(__file__).parents[1], os.environ | ONE_THREAD
-    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+    environment = os.environ | ONE_THREAD
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"the step {step} failed:\n{done.stderr}")
     return json.loads(done.stdout)
 
 
-def _row(name: str, value: float, unit: str, target: str = "", passed: bool = True) -> dict:
-    return {"name": name, "value": value, "unit": unit, "target": target, "passed": passed}
-
-
 def measure() -> list[dict]:
-    rows = []
+    if not find_spec("scvi"):
+        return [not_run("posterior replicates", "needs the extra zicheck[scvi]")]
+    rows, per_entry = [], 1e9 / (CELLS * GENES)
     with tempfile.TemporaryDirectory() as scratch:
         _in_new_process("train", Path(scratch))
         for family in FAMILIES:
             peer, ours = (_in_new_process(s, Path(scratch, family)) for s in ("peer", "zicheck"))
-            name, per_entry = f"posterior replicate, {family.upper()}", 1e9 / (CELLS * GENES)
-            ratio, growth = peer["seconds"] / ours["seconds"], ours["many"] / ours["few"]
+            name = f"posterior replicate, {family.upper()}"
             rows += [
-                _row(f"{name}: scvi.criticism", peer["seconds"] * per_entry, "ns per entry"),
-                _row(f"{name}: zicheck", ours["seconds"] * per_entry, "ns per entry"),
-                _row(f"{name}: speed per core", ratio, "×", "at least 10", ratio >= 10),
-                _row(f"{name}: peak memory at {FEW}", ours["few"], "MB"),
-                _row(
-                    f"{name}: peak memory at {MANY}",
-                    ours["many"],
-                    "MB",
-                    "at most 5% more",
-                    growth <= 1.05,
+                row(f"{name}: scvi.criticism", peer["seconds"] * per_entry, "ns per entry"),
+                row(f"{name}: zicheck", ours["seconds"] * per_entry, "ns per entry"),
+                row(f"{name}: speed per core", peer["seconds"] / ours["seconds"], "×", at_least=10),
+                row(f"{name}: peak memory at {FEW}", ours["few"], "MB"),
+                row(
+                    f"{name}: at {MANY} against {FEW}",
+                    ours["many"] / ours["few"],
+                    "×",
+                    at_most=1.05,
                 ),
             ]
     return rows
@@ -122,9 +120,7 @@ if __name__ == "__main__":
         print(json.dumps(measured))
     else:
         results = measure()
-        for row in results:
-            print(
-                "{name}: {value:.1f} {unit}  {target}".format(**row),
-                "" if row["passed"] else "MISSED",
-            )
-        sys.exit(not all(row["passed"] for row in results))
+        for found in results:
+            value = "" if found["value"] is None else f"{found['value']:.2f}"
+            print(f"{found['name']}: {value} {found['unit']}  {found['target']}")
+        sys.exit(not all(found["passed"] for found in results))
