@@ -1,7 +1,9 @@
 """The tables, findings and provenance of one run."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,6 +11,12 @@ import pandas as pd
 from zicheck.columns import COLUMNS, TABLES
 
 SCHEMA_VERSION = 1
+
+
+def sample_name(path: Path) -> str:
+    """A file's name without the endings of its format."""
+    stem = re.sub(r"(\.[a-z]\w*)?(\.gz|\.zip)?$", "", path.name, count=1, flags=re.IGNORECASE)
+    return stem.strip(". ") or "sample"
 
 
 def make_table(name: str, columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataFrame:

@@ -236,6 +236,8 @@ def test_held_out_and_offsets(given):
 def test_an_export_needs_no_options(given):
     data = annotated()
     data.obs["held_out"], data.uns["zicheck_batch"] = COUNTS[:, 0] > 1, "cell_type"
+    assert opened(data).held_out is None
+    data.uns["zicheck_held_out"] = "obs/held_out"
     dataset = opened(given(data))
     assert dataset.batch == "cell_type"
     assert_array_equal(dataset.held_out, COUNTS[:, 0] > 1)

@@ -23,6 +23,8 @@ def median_total_error(checks: ZeroChecks, genes: Columns) -> tuple[float, float
     """The median gene's relative error in its total, and what noise alone would give."""
     observed, expected = genes["total_counts"], genes["expected_counts"]
     enough = np.maximum(observed, expected) >= _LEAST_EXPECTED_COUNTS
+    if "verdict" in genes:  # extra zeros lower a total, and are no fault of the means
+        enough &= genes["verdict"] != "excess"
     if not enough.any():
         return np.nan, np.nan
     alpha = checks.sums.parameter_sums[0, enough] / checks.job.cells
@@ -35,8 +37,7 @@ def diagnose(
     checks: ZeroChecks, genes: Columns, groups: Columns | None, summary: dict[str, Any]
 ) -> Iterator[Finding]:
     yield from impossible_counts(checks.impossible_counts())
-    decoder = checks.job.dataset.decoder
-    if decoder is not None and decoder.info.source == "builtin":
+    if checks.job.decoder.info.source == "builtin":
         # Users cannot repair this decoder, except by giving it covariates.
         yield from (
             found

@@ -8,7 +8,7 @@ import numpy as np
 
 from zicheck.analysis.margins import Margins, count_margins, dense_enough
 from zicheck.analysis.source import Source, sample
-from zicheck.blocks import Dataset
+from zicheck.blocks import Dataset, Decoder
 from zicheck.errors import InputError
 from zicheck.execution.executor import Executor, Item, Outcome
 from zicheck.execution.threads import ThreadExecutor
@@ -27,6 +27,11 @@ class Job:
     @property
     def source(self) -> Source:
         return Source(self.dataset.counts, self.dataset.decoder, self.dataset.held_out)
+
+    @property
+    def decoder(self) -> Decoder:
+        assert self.dataset.decoder is not None
+        return self.dataset.decoder
 
     @property
     def cells(self) -> int:

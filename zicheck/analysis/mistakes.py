@@ -51,11 +51,9 @@ class Probe:
 
 def check_decoder(job: Job) -> list[Finding]:
     """Raises for what cannot be right, and returns what is doubtful."""
-    source = job.source
-    assert source.decoder is not None
     cells = sample(np.arange(job.cells), seed=0, size=_PROBE_CELLS)
-    (probe,) = job.executor.map(_probe, source, [cells], stage="", work=0, task_bytes=0)
-    info = source.decoder.info
+    (probe,) = job.executor.map(_probe, job.source, [cells], stage="", work=0, task_bytes=0)
+    info = job.decoder.info
     for problem, advice in _refusals(probe, info):  # the first names the likeliest cause
         raise InputError(f"{job.dataset.place} ({info.description})", problem, advice)
     findings = [*_convention(probe, info), *_total(probe)]
@@ -100,16 +98,16 @@ def _unrelated(observed: np.ndarray, predicted: np.ndarray) -> bool:
 
 def _refusals(probe: Probe, info: DecoderInfo) -> Iterator[tuple[str, str]]:
     many_genes = len(probe.gene_totals) >= LEAST_GENES
-    by_hand = info.source != "scvi"  # a model's own output can only be about other data
+    if info.source == "scvi":  # nothing was extracted by hand, however poor the model
+        return
     if np.ptp(probe.counts) > 0 and np.array_equal(probe.counts, probe.mean):
         yield "the means are equal to the counts", "Give --mean the decoder's means."
-    if many_genes and info.per_cell_means and by_hand:
+    if many_genes and info.per_cell_means:
         yield from _cell_totals(probe)
     gross = _GROSS_FACTOR if many_genes else _GROSS_FACTOR**2
     if probe.library.sum() >= _LEAST_COUNTS and not 1 / gross < probe.ratio < gross:
         hint = "Was library size applied twice?" if probe.ratio > 1 else "Are they proportions?"
-        advice = f"{hint} {_RESCALE}" if by_hand else "Give the counts that the model was made for."
-        yield f"the means sum to {probe.ratio:.3g} times the counts", advice
+        yield f"the means sum to {probe.ratio:.3g} times the counts", f"{hint} {_RESCALE}"
     if many_genes:
         yield from _gene_order(probe)
 
@@ -129,7 +127,7 @@ def _cell_totals(probe: Probe) -> Iterator[tuple[str, str]]:
     if depths_vary and _unrelated(library, probe.predicted_cells):
         problem = (
             "the means' totals per cell do not follow the counts': "
-            "the cells seem to be in another order, or the means normalised"
+            "the cells seem to be in another order, or the means ignore library size"
         )
         advice = (
             "Store the means in the counts' order or with cell names, or add --scale-by-library."

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from zicheck.analysis.job import Job
-from zicheck.result import SCHEMA_VERSION
+from zicheck.result import SCHEMA_VERSION, sample_name
 from zicheck.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "h5py")
@@ -21,13 +21,10 @@ _MODEL_LIBRARIES = ("scvi", "torch")
 
 def heading(command: str, job: Job) -> dict[str, Any]:
     dataset = job.dataset
-    sample = Path(dataset.place).name
-    for _ in range(1 + sample.lower().endswith((".gz", ".zip"))):
-        sample = Path(sample).stem
     summary: dict[str, Any] = {
         "schema_version": SCHEMA_VERSION,
         "command": command,
-        "sample": job.options.sample_name or sample or Path(dataset.place).resolve().name,
+        "sample": job.options.sample_name or sample_name(Path(dataset.place).absolute()),
         "input": {
             "file": dataset.place,
             "counts": dataset.counts_element,

@@ -15,7 +15,7 @@ from zicheck.fitting.profile import pi_interval
 from zicheck.fitting.regression import Fit, Regression
 from zicheck.fitting.rows import Entries, Rows
 from zicheck.maths.entries import unfold, zero_probabilities
-from zicheck.maths.likelihood import OFFSET
+from zicheck.maths.likelihood import INFLATED, OFFSET
 
 EXPLAINED_P = 0.01
 NO_CAUSE = -1
@@ -30,6 +30,8 @@ REFIT = np.dtype(
 
 _NEGLIGIBLE_MEAN = 0.003
 _IMPROVES_P = 1e-4
+_INFORMATIVE = 0.1  # log-likelihood per cell
+_CALIBRATED_LR = 9.0  # of a slope other than 1 on the log offset
 _SIMULATED_ENTRIES = 2**18
 
 
@@ -136,6 +138,40 @@ def refit_cells(stages: list[Stage], batch: Batch) -> np.ndarray:
     for number, (pair, genes) in enumerate(pairs):
         kept = np.flatnonzero(records["stage"][genes] == number)
         pair.record(records, genes[kept], kept)
+    advance(len(records))
+    return records
+
+
+def refit_without_offset(stages: list[Stage], batch: Batch) -> np.ndarray:
+    """On all covariates alone. A record is `usable` where it overrules the fit on the offset.
+
+    A trained decoder's means have seen the gene's own counts, which inflates the ratio. So the
+    excess must show without them too, unless they are well calibrated and say much more.
+    """
+    design, (pair, records) = stages[-1].design, _refit_offset(batch)
+    rows, genes = pair.regression.rows, np.arange(len(records))
+    free_rows = rows.take(genes)
+    free_rows.data[:, OFFSET] = 0
+    regression = Regression(free_rows, design, RIDGE)
+    free = _Pair.fitted(regression, regression.first_guess())
+    free_loglik = free.zinb.loglik + free_rows.constant()
+
+    def trusted(gene: int) -> bool:
+        own = rows.take(np.array([gene]))
+        fixed = Regression(own, design, RIDGE).fit(pair.zinb.take(np.array([gene])), INFLATED)
+        if (fixed.loglik + own.constant())[0] - free_loglik[
+            gene
+        ] < _INFORMATIVE * own.weights.sum():
+            return False
+        sloped = Design(np.column_stack([design.matrix[:, 1:], own.data[0, OFFSET]]))
+        gain = Regression(own, sloped, RIDGE).fit(fixed, INFLATED).loglik - fixed.loglik
+        return 2 * gain[0] < _CALIBRATED_LR
+
+    records["usable"] = [
+        p > EXPLAINED_P and not trusted(gene) for gene, p in enumerate(boundary_p(free.lr))
+    ]
+    genes = genes[records["usable"]]
+    free.record(records, genes, genes)
     advance(len(records))
     return records
 

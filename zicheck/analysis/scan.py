@@ -119,8 +119,7 @@ class Sums:
 
 def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
     source, options = job.source, job.options
-    assert source.decoder is not None
-    info = source.decoder.info
+    info = job.decoder.info
     posterior = info.latent == "posterior"
     library_bins = 0 if wanted.library_edges is None else len(wanted.library_edges) + 1
     firsts = np.cumsum([library_bins, *(len(grouping.names) for grouping in wanted.annotations)])

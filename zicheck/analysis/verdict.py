@@ -15,6 +15,7 @@ _LEAST_ASSESSED = 20
 _LEAST_SHARE_ASSESSED = 0.1
 _WIDESPREAD_GENES, _WIDESPREAD_SHARE = 5, 0.05
 _LEAST_TRACED_SURPLUS = 0.005  # zeros per cell that are worth tracing to a covariate
+_WEAK_LR, _WEAK_LR_PER_CELL = 25.0, 0.01  # what a decoder's reuse of the counts can give
 _UNCHANGED = 0.8  # covariates that leave this share of a sample's ratio explain nothing
 
 
@@ -46,7 +47,9 @@ class Assessment:
         records[unusable] = fits.run(refits.refit_cells, [], unusable)
 
         too_many = self._tested.too_many
-        self._cause[too_many] = np.where(self._scale_explains(), "mean", "dispersion")[too_many]
+        self._cause[too_many & self._scale_explains()] = "mean"
+        if fits.job.decoder.info.dispersion != "fitted":  # else there is no better one to name
+            self._cause[too_many & ~self._scale_explains()] = "dispersion"
         # Of very many cells, a ratio can be significant and yet too small to show in a sample.
         in_sample = records["lr"] * np.minimum(len(fits.cells) / np.maximum(records["cells"], 1), 1)
         visible = (boundary_p(in_sample) <= EXPLAINED_P) | self._large_enough()
@@ -60,6 +63,12 @@ class Assessment:
             sampled = new["cells"] < records["cells"][some]
             replaced = ~sampled | (new["lr"] < _UNCHANGED * new["offset_lr"])
             records[some[replaced]] = new[replaced]
+        if fits.job.decoder.info.source != "builtin":  # whose means come from other genes
+            weak = records["lr"] < np.maximum(_WEAK_LR, _WEAK_LR_PER_CELL * records["cells"])
+            for stages, some in fits.by_fold(weak & (self._verdicts() == "excess")):
+                if stages and stages[-1].cause == "cell_structure":
+                    new = fits.run(refits.refit_without_offset, stages, some)
+                    records[some[new["usable"]]] = new[new["usable"]]
         # Where many genes shift together, library size shifts too and stands in for the cause.
         for stages, some in fits.by_fold(self._cause == "library_size"):
             self._name_causes(stages, some, fits.run(refits.best_alone, stages, some))

@@ -1,5 +1,6 @@
 """What is known about cells and genes beside the counts: groups, masks, offsets and subsets."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -44,7 +45,7 @@ class Annotations:
         return sorted(found, key=lambda each: each.axes[0] is not self._frame.cells.axis)
 
     def __call__(self, name: str) -> Any:
-        if name.startswith("obsm/"):
+        if name.startswith("obsm/") or re.fullmatch(r"mod/[^/]+/(X|(layers|obsm)/.+)", name):
             return self._matrix(name)
         columns = self.columns()
         named = [each for each in columns if name in (each.name, each.path)] or [

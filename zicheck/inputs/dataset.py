@@ -130,7 +130,7 @@ class Opening:
             self.notes += bound.notes
         elif placed:
             decoder = self._stored_decoder(placed, labels)
-            batch = self._exported_batch()
+            batch = self._exported("batch", "obs/")
         elif options.model is not None and not _is(options.model, "builtin"):
             decoder = CustomDecoder(options.model, labels, len(cells), options.scale_by_library)
         self._check_conditioning(decoder)
@@ -221,18 +221,17 @@ class Opening:
 
     def _stored_mask(self, placed: dict[str, Placed]) -> str | None:
         """As `export` leaves it, beside the means that it is about."""
-        main = self.files.main
-        if placed and placed["mean"].element.origin == main.place:
-            for path in ("obs/held_out", "layers/held_out"):
-                if (mask := main.get(path)) and mask.dtype == "bool":
-                    self.notes.append(f"{path} marks what the model was not trained on.")
-                    return path
-        return None
+        if not placed or placed["mean"].element.origin != self.files.main.place:
+            return None
+        if path := self._exported("held_out"):
+            self.notes.append(f"{path} marks what the model was not trained on.")
+        return path
 
-    def _exported_batch(self) -> str | None:
-        element = self.files.main.get("uns/zicheck_batch")
+    def _exported(self, role: str, folder: str = "") -> str | None:
+        """The element that `export` named for a role, if it is still there."""
+        element = self.files.main.get(f"uns/zicheck_{role}")
         name = str(element.load(self.files.budget)[0]) if element and not element.axes else None
-        return name if self.files.main.get(f"obs/{name}") else None
+        return name if name and self.files.main.get(folder + name) else None
 
     def _offset(self, labels: Labels) -> Any:
         offset = self.options.offset

@@ -44,7 +44,7 @@ def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) ->
     with _new_file(dest) as file:
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(file, "layers", {})
-        write_elem(file, "uns", {"zicheck_batch": _key(dataset.batch)} if dataset.batch else {})
+        write_elem(file, "uns", _roles(dataset))
         counts_out = _SparseRows(file.create_group("X"), shape)
         for (start, stop), counts, elements in _blocks(dataset, options):
             counts_out.append(counts)
@@ -106,6 +106,15 @@ def _unbuffered(path: Path) -> h5py.File:
 
 def _names(names: np.ndarray) -> pd.Index:
     return pd.Index(names, dtype=object)
+
+
+def _roles(dataset: Dataset) -> dict[str, str]:
+    """Names the batch and the held-out mask, so that a later check needs no options."""
+    roles = {"zicheck_batch": _key(dataset.batch)} if dataset.batch else {}
+    if dataset.held_out is not None:
+        per_cell = isinstance(dataset.held_out, np.ndarray)
+        roles["zicheck_held_out"] = "obs/held_out" if per_cell else "layers/held_out"
+    return roles
 
 
 def _key(annotation: str) -> str:

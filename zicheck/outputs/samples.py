@@ -3,7 +3,6 @@
 import html
 import itertools
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import pandas as pd
 from zicheck.columns import Column
 from zicheck.outputs.folder import OWN_NAMES
 from zicheck.outputs.names import printable
+from zicheck.result import sample_name
 
 SAMPLE_COLUMNS = {
     "sample": Column("object", "The sample's name, and its folder."),
@@ -34,7 +34,7 @@ def sample_names(files: Sequence[str]) -> list[str]:
     """Each file's stem, led by as many of its folders as tell it from the others."""
     paths = [Path(os.path.normpath(Path(file).absolute())) for file in files]
     parts = [
-        ["stdin"] if file == "-" else [*path.parts[1:-1], _stem(path)]
+        ["stdin"] if file == "-" else [*path.parts[1:-1], sample_name(path)]
         for file, path in zip(files, paths, strict=True)
     ]
     names: list[str] = []
@@ -50,11 +50,6 @@ def sample_names(files: Sequence[str]) -> list[str]:
         names.append(next(free for free in numbered if free.casefold() not in taken))
         taken.add(names[-1].casefold())
     return names
-
-
-def _stem(path: Path) -> str:
-    stem = re.sub(r"(\.[a-z]\w*)?(\.gz|\.zip)?$", "", path.name, count=1, flags=re.IGNORECASE)
-    return stem.strip(". ") or "sample"
 
 
 def _measures(summary: dict[str, Any]) -> dict[str, Any]:

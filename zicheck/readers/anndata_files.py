@@ -41,9 +41,14 @@ def read_anndata(store: Store, root: Any, format: str) -> Source:
     modalities = store.children(root["mod"])
     elements = [e for name, g in modalities.items() for e in _elements(store, g, f"mod/{name}/")]
     elements += _table(store, "obs", root["obs"], "cells")[1]
-    names = [name for name in modalities if name.lower() in _RNA_MODALITIES] or modalities
-    assays: dict[str, Any] = {n: [f"mod/{n}/{path}" for path in COUNTS_PATHS] for n in names}
+    assays = modality_assays(list(modalities))
     return Source(store.place, format.replace("h5ad", "h5mu"), elements, assays, lookup=lookup)
+
+
+def modality_assays(modalities: list[str]) -> dict[str, Any]:
+    """Where a MuData's counts may be: in the modality named for RNA, else in any."""
+    names = [name for name in modalities if name.lower() in _RNA_MODALITIES] or modalities
+    return {name: [f"mod/{name}/{path}" for path in COUNTS_PATHS] for name in names}
 
 
 def _elements(store: Store, group: Any, prefix: str) -> Iterator[Element]:

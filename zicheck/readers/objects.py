@@ -1,6 +1,7 @@
 """Python objects: an AnnData (in memory, backed or a view), arrays, data frames and numbers."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from zicheck.errors import InputError
-from zicheck.readers.anndata_files import COUNTS_PATHS
+from zicheck.readers.anndata_files import COUNTS_PATHS, modality_assays
 from zicheck.readers.hdf5_arrays import Hdf5Store
 from zicheck.readers.matrices import Matrix, in_memory
 from zicheck.readers.rearranged import selected, transposed
@@ -75,6 +76,8 @@ def _matrix(place: str, value: Any, budget: Budget) -> Matrix:
 
 
 def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
+    if hasattr(data, "mod"):
+        return _read_mudata(data, budget)
     if not hasattr(data, "obs_names") or not hasattr(data, "layers"):
         element = object_element(type(data).__name__, "X", data, budget)
         return Source(element.origin, "array", [element], {"": ["X"]})
@@ -89,6 +92,22 @@ def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
         return None if isinstance(value, Mapping) else object_element(place, path, value, budget)
 
     return Source(place, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
+
+
+def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> Source:
+    elements = [
+        replace(element, path=f"mod/{name}/{element.path}")
+        for name, modality in data.mod.items()
+        for element in _anndata_elements(place, modality, budget)
+    ]
+    elements += _columns(place, "obs", data.obs, Axis.named(data.obs_names, "cells"))
+    return Source(place, "MuData", elements, modality_assays(list(data.mod)))
+
+
+def _columns(place: str, table: str, frame: pd.DataFrame, axis: Axis) -> Iterator[Element]:
+    for name, column in frame.items():
+        read, dtype = partial(column.reset_index, drop=True), type_name(column.dtype)
+        yield Element(place, f"{table}/{name}", (axis,), dtype, read, label=str(name))
 
 
 def _anndata_elements(place: str, data: Any, budget: Budget) -> Iterator[Element]:
@@ -109,10 +128,7 @@ def _anndata_elements(place: str, data: Any, budget: Budget) -> Iterator[Element
         else:
             yield object_element(place, "raw/X", raw.X, budget, (cells, raw_genes))
     for table, (frame, axis) in tables.items():
-        for name, column in frame.items():
-            read = partial(column.reset_index, drop=True)
-            dtype = type_name(column.dtype)
-            yield Element(place, f"{table}/{name}", (axis,), dtype, read, label=str(name))
+        yield from _columns(place, table, frame, axis)
     arrays = np.ndarray | np.generic | pd.DataFrame | pd.Series | str | int | float
     for slot, known in (("obsm", (cells,)), ("varm", (genes,)), ("uns", ())):
         for name, value in getattr(data, slot).items():
