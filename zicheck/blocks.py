@@ -47,9 +47,14 @@ class Parameters:
     def mixture_mean(self) -> np.ndarray:
         return self.mean if self.pi is None else self.mean * (1 - self.pi)
 
-    def for_genes(self, genes: np.ndarray) -> "Parameters":
-        pi = None if self.pi is None else self.pi.take(genes, axis=1)
-        return Parameters(self.mean.take(genes, axis=1), self.alpha.take(genes, axis=1), pi)
+    def for_genes(self, genes: np.ndarray | slice) -> "Parameters":
+        def chosen(values: np.ndarray) -> np.ndarray:
+            if isinstance(genes, slice):
+                return np.ascontiguousarray(values[:, genes])
+            return values.take(genes, axis=1)
+
+        pi = None if self.pi is None else chosen(self.pi)
+        return Parameters(chosen(self.mean), chosen(self.alpha), pi)
 
 
 @dataclass(frozen=True)

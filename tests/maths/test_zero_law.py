@@ -11,9 +11,10 @@ def table_of(zero, positive):
     folded = np.where(zero <= positive, zero, -positive)[:, None]
     table = np.zeros((1, BINS, 4))
     tally_zeros(
-        *(np.zeros(folded.shape, np.int32), folded, np.zeros((len(zero), 0), np.int32)),
-        *(np.zeros((0, 0, 0), np.uint8), np.zeros(0, np.int64), table),
-        *(np.zeros((0, 2, BINS, 4)), np.zeros((len(zero), 2)), np.zeros((0, 3, 1))),
+        *(np.zeros(folded.shape, np.uint16), folded, np.zeros((len(zero), 0), np.int32)),
+        *(np.zeros((0, 0, 0), np.uint8), np.zeros(0, np.int64), 0, table),
+        *(np.zeros((0, 0, 2, BINS, 4)), np.zeros((0, 2, BINS, 4))),
+        *(np.zeros((len(zero), 2)), np.zeros((0, 3, 1))),
     )
     return table
 

@@ -1,6 +1,6 @@
 """Runs the verdict's refits on gathered cells, with the designs of its stages."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,9 +12,11 @@ from zicheck.analysis.gather import GeneMajor, batch_bytes, batches
 from zicheck.analysis.groups import Grouping
 from zicheck.analysis.job import Job
 from zicheck.analysis.refits import REFIT, Batch, Stage
-from zicheck.analysis.training import components_of
-from zicheck.fitting.components import FOLDS, Components
+from zicheck.analysis.training import choose_features, components_of
+from zicheck.fitting.components import FOLDS
 from zicheck.fitting.design import Covariates, Design
+
+Task = Callable[[list[Stage], Batch], np.ndarray]
 
 # Groups of an annotation that get a mean of their own; the others are pooled.
 _LEAST_GROUP_CELLS = 3
@@ -50,56 +52,75 @@ class CellFits:
         exposure = self.gathered.exposure(genes, self.part)
         return Batch(counts, exposure, tested.alpha[some], tested.surplus[some])
 
-    def run(
-        self,
-        task: Callable[[list[Stage], Batch], np.ndarray],
-        stages: list[Stage],
-        some: np.ndarray,
+    def on_offset(self, wanted: np.ndarray) -> np.ndarray:
+        """The records of a mask of genes, fitted without covariates."""
+        return self._map(refits.refit_cells, [[]], np.zeros(len(wanted), int), wanted)
+
+    def on_covariates(self, task: Task, wanted: np.ndarray) -> np.ndarray:
+        if not wanted.any():
+            return np.empty(0, REFIT)
+        return self._map(task, self._stages, self._folds, wanted)
+
+    def _map(
+        self, task: Task, stages: list[list[Stage]], folds: np.ndarray, wanted: np.ndarray
     ) -> np.ndarray:
-        records = self.job.executor.map(
-            *(task, stages, map(self._batch, batches(some, len(self.cells)))),
+        chosen = [
+            (fold, some)
+            for fold in range(len(stages))
+            for some in batches(np.flatnonzero(wanted & (folds == fold)), len(self.cells))
+        ]
+        outcomes = self.job.executor.map(
+            *(_on_fold, (task, stages), ((fold, self._batch(some)) for fold, some in chosen)),
             stage="Refitting genes",
-            work=len(some),
+            work=int(wanted.sum()),
             task_bytes=2 * batch_bytes(len(self.cells)),
         )
-        return np.concatenate([np.empty(0, REFIT), *records])
+        records = np.empty(len(wanted), REFIT)
+        for (_, some), outcome in zip(chosen, outcomes, strict=True):
+            records[some] = outcome
+        return records[wanted]
 
-    def bootstrap(self, stages: list[Stage], some: np.ndarray, kept: np.ndarray) -> list[float]:
+    def bootstrap(self, wanted: np.ndarray, kept: np.ndarray) -> list[float]:
         """Each gene on the design of the stage that was kept for it; 0 is the offset alone."""
-        options, designs = self.job.options, [None, *(stage.design for stage in stages)]
+        options = self.job.options
         items = (
             refits.Resampling(
                 self._batch(np.array([gene])),
-                designs[stage],
+                self._stages[self._folds[gene]][kept[gene] - 1].design if kept[gene] else None,
                 options.bootstrap,
                 (options.seed, int(self.tested.genes[gene])),
             )
-            for gene, stage in zip(some, kept, strict=True)
+            for gene in np.flatnonzero(wanted)
         )
         tails = self.job.executor.map(
             *(refits.bootstrap, None, items),
             stage="Bootstrapping",
-            work=len(some) * options.bootstrap,
+            work=int(wanted.sum()) * options.bootstrap,
             task_bytes=batch_bytes(len(self.cells)),
         )
         return list(tails)
 
-    def by_fold(self, wanted: np.ndarray) -> Iterator[tuple[list[Stage], np.ndarray]]:
-        """The stages and the genes of each fold, for a mask of genes."""
-        if not wanted.any():
-            return
-        (stages, columns), (components, scores) = self._shared_stages, self._components
-        for fold in range(FOLDS):
-            if len(some := np.flatnonzero(wanted & (components.fold[self.tested.genes] == fold))):
-                design = Design(np.hstack([columns, scores[:, fold]]))
-                last = Stage("cell_structure", design, Design(scores[:, fold]))
-                yield stages + [last] * bool(components.number), some
+    @property
+    def causes(self) -> list[str]:
+        """What each stage stands for."""
+        return [stage.cause for stage in self._stages[0]]
 
     @cached_property
-    def _components(self) -> tuple[Components, np.ndarray]:
-        return components_of(self.job, self.gathered, self.part)
+    def _folds(self) -> np.ndarray:
+        return choose_features(self.job)[1][self.tested.genes]
 
     @cached_property
+    def _stages(self) -> list[list[Stage]]:
+        """Of each fold: they differ in their components."""
+        stages, columns = self._shared_stages()
+        components, scores = components_of(self.job, self.gathered, self.part)
+        if not components.number:
+            return [stages] * FOLDS
+        return [
+            [*stages, Stage("cell_structure", Design(np.hstack([columns, own])), Design(own))]
+            for own in scores.transpose(1, 0, 2).astype(float)
+        ]
+
     def _shared_stages(self) -> tuple[list[Stage], np.ndarray]:
         added, everyone = [], np.arange(len(self.cells))
         if self.job.has_library:
@@ -113,6 +134,11 @@ class CellFits:
             columns = np.hstack([columns, more])
             stages.append(Stage(cause, Design(columns), Design(more)))
         return stages, columns
+
+
+def _on_fold(shared: tuple[Task, list[list[Stage]]], item: tuple[int, Batch]) -> np.ndarray:
+    (task, stages), (fold, batch) = shared, item
+    return task(stages[fold], batch)
 
 
 def _common_groups(codes: np.ndarray) -> np.ndarray:

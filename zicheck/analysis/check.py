@@ -61,10 +61,9 @@ def judge(
     )
     assessment = Assessment(tested, _refit_scanned(checks)[dense], job.cells, options)
     wanted = assessment.needs_cells()
-    if len(wanted):
-        wanted = np.union1d(wanted, choose_features(job)[0])
+    features = choose_features(job)[0] if len(wanted) else None
     wanted = np.union1d(wanted, job.genes[_leading(genes | assessment.columns(job.genes))])
-    with gather(job, wanted, [job.sample], "decoder") as gathered:
+    with gather(job, wanted, [job.sample], "decoder", features) as gathered:
         assessment.complete(CellFits(job, tested, annotations, gathered))
         genes |= assessment.columns(job.genes)
         leading = job.genes[_leading(genes, np.isin(job.genes, wanted))]
@@ -111,10 +110,10 @@ def judge_within(
     parts = [
         sample(np.flatnonzero(within.codes == code), options.seed) for code in range(len(sizes))
     ]
-    wanted = np.union1d(job.genes[candidate.any(axis=0)], choose_features(job)[0])
+    wanted = job.genes[candidate.any(axis=0)]
     alpha, others = _given_alpha(checks), [group for group in annotations if group is not within]
     summaries, tables = {}, []
-    with gather(job, wanted, parts, "decoder") as gathered:
+    with gather(job, wanted, parts, "decoder", choose_features(job)[0]) as gathered:
         for part, name in enumerate(within.names):
             some, records = _refit_part(job, gathered, part, np.flatnonzero(candidate[part]), alpha)
             surplus = zeros[part, some] - expected[part, some]

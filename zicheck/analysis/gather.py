@@ -13,7 +13,7 @@ from zicheck.analysis.source import Source
 from zicheck.blocks import Values
 from zicheck.errors import InputError
 
-BATCH_ENTRIES = 2**18
+BATCH_ENTRIES = 2**17
 BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
 
 _TILE_ENTRIES = 2**22
@@ -32,22 +32,22 @@ class _Tile(NamedTuple):
 @dataclass(frozen=True)
 class _Request:
     source: Source
-    genes: np.ndarray
+    genes: list[np.ndarray]  # of each layer
     exposure: Exposure
 
 
 class GeneMajor:
     """Scratch holds tiles [genes, cells], in turn of counts and of exposures."""
 
-    def __init__(self, file: IO[bytes], genes: np.ndarray, parts: list[np.ndarray]) -> None:
-        self._file, self.genes, self.parts = file, genes, parts
+    def __init__(self, file: IO[bytes], genes: list[np.ndarray], parts: list[np.ndarray]) -> None:
+        self._file, self._genes, self.parts = file, genes, parts
         self._tiles: dict[tuple[int, int], list[_Tile]] = {}
 
     def append(self, part: int, layers: list[np.ndarray]) -> None:
         for layer, values in enumerate(layers):
             tile = _Tile(self._file.tell(), values.shape[1])
             self._tiles.setdefault((part, layer), []).append(tile)
-            self._file.write(values.data)
+            self._file.write(values.reshape(-1).data)
 
     def counts(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
         return self._read(genes, part, 0, np.int32)
@@ -56,7 +56,7 @@ class GeneMajor:
         return self._read(genes, part, 1, np.float32)
 
     def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
-        rows = np.searchsorted(self.genes, genes)
+        rows = np.searchsorted(self._genes[layer], genes)
         runs = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) != 1) + 1)
         values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
         start = 0
@@ -80,9 +80,16 @@ def batch_bytes(cells: int) -> int:
 
 @contextlib.contextmanager
 def gather(
-    job: Job, genes: np.ndarray, parts: list[np.ndarray], exposure: Exposure
+    job: Job,
+    genes: np.ndarray,
+    parts: list[np.ndarray],
+    exposure: Exposure,
+    features: np.ndarray | None = None,
 ) -> Iterator[GeneMajor]:
-    """Ascending `genes`, for each of `parts`: disjoint sets of ascending cells."""
+    """For each of `parts`: disjoint sets of ascending cells. `features` get no exposures."""
+    layers = [genes if features is None else np.union1d(genes, features)]
+    layers += [genes] * (exposure is not None)
+    genes = layers[0]
     part_of = np.full(job.cells, -1, dtype=np.int32)
     for number, cells in enumerate(parts):
         part_of[cells] = number
@@ -94,16 +101,16 @@ def gather(
     source = job.source if isinstance(exposure, str) else Source(job.source.counts)
     # A file without a name, which nothing can leave behind.
     with tempfile.SpooledTemporaryFile(int(job.options.memory * _HELD_IN_MEMORY)) as file:
-        gathered = GeneMajor(file, genes, parts)
+        gathered = GeneMajor(file, layers, parts)
         for tiles in job.executor.map(
-            *(_collect, _Request(source, genes, exposure), items),
+            *(_collect, _Request(source, layers, exposure), items),
             stage="Collecting genes",
             work=len(cells),
             task_bytes=source.block_bytes + 16 * _TILE_ENTRIES,
         ):
             try:
-                for part, layers in tiles.items():
-                    gathered.append(part, layers)
+                for part, values in tiles.items():
+                    gathered.append(part, values)
                 file.flush()
             except OSError as error:
                 problem = f"scratch could not be written ({error.strerror})"
@@ -115,12 +122,17 @@ def gather(
 def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int, list[np.ndarray]]:
     cells, part_of = item
     source, genes, exposure = request.source, request.genes, request.exposure
-    dtypes = [np.int32] if exposure is None else [np.int32, np.float32]
-    layers: list[np.ndarray] = [np.empty((len(genes), len(cells)), dtype) for dtype in dtypes]
+    layers: list[np.ndarray] = [
+        np.empty((len(cells), len(some)), dtype)
+        for some, dtype in zip(genes, (np.int32, np.float32), strict=False)
+    ]
     done = 0
     for span, counts, rows in source.blocks_with(cells):
-        columns = slice(done, done := done + len(rows))
-        layers[0][:, columns] = counts[:, genes].toarray()[rows].T
+        filled = slice(done, done := done + len(rows))
+        chosen = counts if len(rows) == counts.shape[0] else counts[rows]
+        (chosen if len(genes[0]) == counts.shape[1] else chosen[:, genes[0]]).toarray(
+            out=layers[0][filled]
+        )
         if exposure is None:
             continue
         if exposure == "decoder":
@@ -129,12 +141,16 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
             values = source.without_held_out(span, np.ones(counts.shape, dtype=np.float32))
         else:
             values = exposure.read(*span)
-        layers[1][:, columns] = values.take(genes, axis=1)[rows].T
+        layers[1][filled] = values.take(genes[1], axis=1)[rows]
     return {
-        int(part): [
-            layer if len(parts) == 1 else layer.compress(part_of == part, axis=1)
-            for layer in layers
-        ]
-        for parts in [np.unique(part_of)]
-        for part in parts
+        int(part): [_transposed(layer, np.flatnonzero(part_of == part)) for layer in layers]
+        for part in np.unique(part_of)
     }
+
+
+def _transposed(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A few rows at a time, which stay in the cache."""
+    turned = np.empty((values.shape[1], len(rows)), values.dtype)
+    for start in range(0, len(rows), 64):
+        turned[:, start : start + 64] = values[rows[start : start + 64]].T
+    return turned

@@ -8,18 +8,19 @@ from scipy.sparse import csr_array
 from zicheck.analysis.source import Source
 from zicheck.execution import Executor
 from zicheck.maths.margins import NONZERO, PEARSON, TOTAL, tally_counts
+from zicheck.maths.simd import aligned_zeros
 from zicheck.options import Options
 
 
 @dataclass
 class Margins:
-    sums: np.ndarray  # [genes, 3]
+    sums: np.ndarray  # [genes, 4]
     largest: int = 0
     _libraries: list[np.ndarray] = field(default_factory=list)
 
     @classmethod
     def empty(cls, genes: int) -> "Margins":
-        return cls(np.zeros((genes, 3)))
+        return cls(aligned_zeros(genes, 4))
 
     def add(self, counts: csr_array) -> np.ndarray:
         """Returns the block's library sizes."""

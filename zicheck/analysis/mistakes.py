@@ -173,11 +173,12 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     counts, pi = csr_array(probe.counts), probe.pi if info.family == "zinb" else None
 
     def loglik(alpha: np.ndarray) -> float:
-        zeros = zero_probabilities(probe.counts, mean, alpha, pi).zero_loglik
+        zeros = zero_probabilities(probe.counts, mean, alpha, pi, quick=True).zero_loglik
         return float((zeros + positive_loglik(counts, mean, alpha)).sum())
 
-    reciprocal = 1 / probe.alpha.clip(1e-12, 1e12)
-    given, swapped = loglik(probe.alpha), loglik(reciprocal)
+    alpha = probe.alpha[:1] if (probe.alpha == probe.alpha[0]).all() else probe.alpha
+    reciprocal = 1 / alpha.clip(1e-12, 1e12)
+    given, swapped = loglik(alpha), loglik(reciprocal)
     if (gain := swapped - given) < max(20, 0.01 * counts.nnz):
         return
     # A dispersion that is merely off is helped as much by values near its reciprocal.

@@ -13,15 +13,18 @@ from scipy.sparse import csr_array
 from zicheck.blocks import Counts, Decoder, Parameters, Values
 from zicheck.execution import advance
 
-BLOCK_ENTRIES = 2**19
+BLOCK_ENTRIES = 2**22
 RUN = 128  # neighbouring cells that a sample takes together, which keeps reading it cheap
 SAMPLE_CELLS = 20_000
 
-_LEAST_BLOCK_CELLS = 64
-_MOST_BLOCK_ENTRIES = 2**22
+_MOST_BLOCK_CELLS = 4_096
+_DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should stay in the cache
+_BYTES_PER_ENTRY = 24  # of a block with all that is computed from it
 _TASKS = 16
-_TASK_CELLS = (1_500, 65_536)
-_BYTES_PER_ENTRY = 48  # of a block with all that is computed from it
+_MOST_TASK_CELLS = 65_536
+# Each task fills and merges tables of its own, which a stored decoder's few cells cannot repay.
+_LEAST_TASK_CELLS, _LEAST_DECODED_TASK_CELLS = 20_000, 1_500
+_LEAST_SHARED_ENTRIES = 2**17
 
 
 class Span(NamedTuple):
@@ -43,9 +46,9 @@ class Source:
 
     @property
     def block_cells(self) -> int:
-        genes = self.counts.shape[1]
-        least = min(_LEAST_BLOCK_CELLS, _MOST_BLOCK_ENTRIES // genes)
-        return max(BLOCK_ENTRIES // genes, least)
+        drawn = self.decoder is not None and self.decoder.info.latent == "posterior"
+        entries = min(BLOCK_ENTRIES, _DRAWN_BLOCK_ENTRIES) if drawn else BLOCK_ENTRIES
+        return min(max(entries // self.counts.shape[1], 1), _MOST_BLOCK_CELLS)
 
     @property
     def block_bytes(self) -> int:
@@ -53,11 +56,13 @@ class Source:
         return min(self.block_cells, cells) * genes * _BYTES_PER_ENTRY
 
     def tasks(self) -> list[Span]:
-        cells = self.counts.shape[0]
-        least, most = _TASK_CELLS
-        number = max(min(_TASKS, cells // least // 2 * 2), -(-cells // most), 1)
-        if number == 1 and cells >= 8 * self.block_cells:
-            number = 2
+        cells, genes = self.counts.shape
+        decoded = self.decoder is not None and self.decoder.info.source == "scvi"
+        least = _LEAST_DECODED_TASK_CELLS if decoded else _LEAST_TASK_CELLS
+        shared = cells >= 2 * RUN and cells * genes >= _LEAST_SHARED_ENTRIES
+        number = max(
+            min(_TASKS, cells // least // 2 * 2), -(-cells // _MOST_TASK_CELLS), 1 + shared
+        )
         edges = np.linspace(0, cells, number + 1).astype(int).tolist()
         return list(map(Span, edges[:-1], edges[1:]))
 

@@ -18,6 +18,7 @@ from zicheck.fitting.design import Design
 from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 from zicheck.fitting.regression import Fit, Regression
 from zicheck.fitting.rows import Rows
+from zicheck.maths.margins import narrow_dense
 
 # A wide prior on standardised slopes: it keeps a gene that is off in some cells finite.
 RIDGE = 0.01
@@ -32,9 +33,8 @@ def choose_features(job: Job) -> tuple[np.ndarray, np.ndarray]:
 
 def components_of(job: Job, gathered: GeneMajor, part: int = 0) -> tuple[Components, np.ndarray]:
     features, fold = choose_features(job)
-    cells = gathered.parts[part]
-    counts = gathered.counts(features, part) if len(features) else np.empty((0, len(cells)))
-    return fit_components(counts, job.margins.library[cells], features, fold, job.options.seed)
+    counts, library = gathered.counts(features, part), job.margins.library[gathered.parts[part]]
+    return fit_components(counts, library, features, fold, job.options.seed, job.local)
 
 
 def _training_view(job: Job) -> Job:
@@ -66,12 +66,12 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     exposure = predictors.exposure(library)
     regressed = job.genes[job.testable[job.genes]]
     masked = held_out is not None and not by_cell
-    wanted = np.union1d(regressed, choose_features(job)[0])
+    features = choose_features(job)[0]
 
     # Half a count keeps those of a gene that only held-out cells express possible.
     scale = np.maximum(job.margins.totals, expressed / 2) / exposure[training].sum(dtype=float)
     alpha, folds = np.zeros(len(scale)), []
-    with gather(job, wanted, [cells], "training" if masked else None) as gathered:
+    with gather(job, regressed, [cells], "training" if masked else None, features) as gathered:
         components, scores = components_of(job, gathered)
         for fold in range(FOLDS):
             if not len(genes := regressed[components.fold[regressed] == fold]):
@@ -192,7 +192,7 @@ def _bin(binning: _Binning, task: Span) -> list[OffsetTable]:
     tables = [OffsetTable(grid, source.counts.shape[1]) for grid in binning.grids]
     for span, counts in source.blocks(task):
         given = source.parameters(span, counts)
-        dense, exposure = counts.toarray(), source.without_held_out(span, given.mean)
+        dense, exposure = narrow_dense(counts), source.without_held_out(span, given.mean)
         for table in tables:
             table.add(dense, exposure)
     return tables

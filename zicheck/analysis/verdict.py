@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from zicheck.analysis import refits
-from zicheck.analysis.cell_fits import CellFits, Tested
-from zicheck.analysis.refits import EXPLAINED_P, NO_CAUSE, Stage, boundary_p
+from zicheck.analysis.cell_fits import CellFits, Task, Tested
+from zicheck.analysis.refits import EXPLAINED_P, NO_CAUSE, boundary_p
 from zicheck.findings import GENE_VERDICTS
 from zicheck.options import Options
 
@@ -42,43 +42,45 @@ class Assessment:
         return self._tested.genes[~usable | (least_q < self._options.fdr) | self._traceable()]
 
     def complete(self, fits: CellFits) -> None:
-        records = self._records
-        unusable = np.flatnonzero(~records["usable"])
-        records[unusable] = fits.run(refits.refit_cells, [], unusable)
+        records, info = self._records, fits.job.decoder.info
+        unusable = ~records["usable"]
+        records[unusable] = fits.on_offset(unusable)
 
         too_many = self._tested.too_many
         self._cause[too_many & self._scale_explains()] = "mean"
-        if fits.job.decoder.info.dispersion != "fitted":  # else there is no better one to name
+        if info.dispersion != "fitted":  # else there is no better one to name
             self._cause[too_many & ~self._scale_explains()] = "dispersion"
         # Of very many cells, a ratio can be significant and yet too small to show in a sample.
         in_sample = records["lr"] * np.minimum(len(fits.cells) / np.maximum(records["cells"], 1), 1)
         visible = (boundary_p(in_sample) <= EXPLAINED_P) | self._large_enough()
         suspect = (self._q() < self._options.fdr) & visible
-        for stages, some in fits.by_fold(self._traceable() & ~suspect):
-            self._name_causes(stages, some, fits.run(refits.trace_surplus, stages, some))
-        for stages, some in fits.by_fold(suspect):
-            new = fits.run(refits.refit_cells, stages, some)
-            self._name_causes(stages, some, new)
-            # The fit on all cells stands where a sample shows that covariates change little.
-            sampled = new["cells"] < records["cells"][some]
-            replaced = ~sampled | (new["lr"] < _UNCHANGED * new["offset_lr"])
-            records[some[replaced]] = new[replaced]
-        if fits.job.decoder.info.source != "builtin":  # whose means come from other genes
-            weak = records["lr"] < np.maximum(_WEAK_LR, _WEAK_LR_PER_CELL * records["cells"])
-            for stages, some in fits.by_fold(weak & (self._verdicts() == "excess")):
-                if stages and stages[-1].cause == "cell_structure":
-                    new = fits.run(refits.refit_without_offset, stages, some)
-                    records[some[new["usable"]]] = new[new["usable"]]
+        self._explain(fits, refits.trace_surplus, self._traceable() & ~suspect)
+        new = self._explain(fits, refits.refit_cells, suspect)
+        # The fit on all cells stands where a sample shows that covariates change little.
+        sampled = new["cells"] < records["cells"][suspect]
+        self._replace(suspect, new, ~sampled | (new["lr"] < _UNCHANGED * new["offset_lr"]))
         # Where many genes shift together, library size shifts too and stands in for the cause.
-        for stages, some in fits.by_fold(self._cause == "library_size"):
-            self._name_causes(stages, some, fits.run(refits.best_alone, stages, some))
-        if self._options.bootstrap:
-            for stages, some in fits.by_fold(self._verdicts() == "excess"):
-                records["bootstrap_p"][some] = fits.bootstrap(stages, some, records["stage"][some])
+        self._explain(fits, refits.best_alone, self._cause == "library_size")
 
-    def _name_causes(self, stages: list[Stage], some: np.ndarray, new: np.ndarray) -> None:
+        weak = records["lr"] < np.maximum(_WEAK_LR, _WEAK_LR_PER_CELL * records["cells"])
+        weak &= (self._verdicts() == "excess") & (info.source != "builtin")
+        if weak.any() and "cell_structure" in fits.causes:
+            new = fits.on_covariates(refits.refit_without_offset, weak)
+            self._replace(weak, new, new["usable"])
+        if self._options.bootstrap:
+            flagged = self._verdicts() == "excess"
+            records["bootstrap_p"][flagged] = fits.bootstrap(flagged, records["stage"])
+
+    def _explain(self, fits: CellFits, task: Task, wanted: np.ndarray) -> np.ndarray:
+        """Runs a task on a mask of genes, and notes the causes that it finds."""
+        new = fits.on_covariates(task, wanted)
         explained = new["cause"] != NO_CAUSE
-        self._cause[some[explained]] = [stages[number].cause for number in new["cause"][explained]]
+        causes = [fits.causes[stage] for stage in new["cause"][explained]]
+        self._cause[np.flatnonzero(wanted)[explained]] = causes
+        return new
+
+    def _replace(self, refitted: np.ndarray, new: np.ndarray, where: np.ndarray) -> None:
+        self._records[np.flatnonzero(refitted)[where]] = new[where]
 
     def _q(self) -> np.ndarray:
         return adjusted(boundary_p(self._records["lr"]))

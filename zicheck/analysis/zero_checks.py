@@ -8,7 +8,7 @@ import numpy as np
 
 from zicheck.analysis.groups import MEAN_BINS, Grouping
 from zicheck.analysis.job import Job
-from zicheck.analysis.scan import HELD_OUT_PARTS, Plan, Sums
+from zicheck.analysis.sums import HELD_OUT_PARTS, Plan, Sums
 from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.zero_law import ZeroLaw
 from zicheck.maths.zero_tables import CERTAIN_ZERO, FIRST, NUMBER, RESIDUAL, zero_moments
@@ -155,7 +155,7 @@ class ZeroChecks:
 
     def impossible_counts(self) -> int:
         """Positive counts where P(0) is 1."""
-        return int(self.sums.gene_tables[:, CERTAIN_ZERO, RESIDUAL].sum())
+        return -int(self.sums.gene_tables[:, CERTAIN_ZERO, RESIDUAL].sum())
 
     def totals(self, genes: Columns) -> dict[str, Any]:
         """The summary's `zeros`, `simulation` and `held_out`."""

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from zicheck.execution.executor import Executor, advance
@@ -14,6 +15,8 @@ __all__ = ["Executor", "advance", "open_executor"]
 
 @contextlib.contextmanager
 def open_executor(options: Options) -> Iterator[Executor]:
+    # Once it has freed this much in one piece, glibc keeps blocks' memory for the next ones.
+    np.empty(31 * 2**20, dtype=np.uint8)
     # Our tasks already fill the cores, and one BLAS thread gives the same sums everywhere.
     with threadpool_limits(1, user_api="blas"):
         if options.scheduler is None:

@@ -1,6 +1,8 @@
 """Principal components that a gene's own counts have no part in."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,8 +14,9 @@ LEAST_GENES = 20  # with fewer, library size and components would be the gene it
 _MOST_COMPONENTS = 10
 _CELLS_PER_COMPONENT = 25  # more components fit noise, and true NB genes are then rejected
 _FEATURES_PER_COMPONENT = 2
+_CELLS_AT_ONCE = 2_500
 _SPARE_VECTORS = 10
-_ITERATIONS = 12
+_ITERATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,10 @@ class Components:
 
 def _transform(counts: np.ndarray, library: np.ndarray, depth: float) -> np.ndarray:
     """Zeros stay zeros, so that projecting a sparse block costs little."""
-    values = np.multiply(counts, depth / np.maximum(library, 1), dtype=np.float32)
-    return np.log1p(values, out=values)
+    values = counts.astype(np.float32)
+    values *= (depth / np.maximum(library, 1)).astype(np.float32)
+    values += 1  # NumPy's log has SIMD lanes, and its log1p has not
+    return np.log(values, out=values)
 
 
 def rank_genes(variability: np.ndarray, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,29 +56,42 @@ def rank_genes(variability: np.ndarray, eligible: np.ndarray) -> tuple[np.ndarra
 
 
 def fit_components(
-    counts: np.ndarray, library: np.ndarray, features: np.ndarray, fold: np.ndarray, seed: int
+    counts: np.ndarray,
+    library: np.ndarray,
+    features: np.ndarray,
+    fold: np.ndarray,
+    seed: int,
+    each: Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]],
 ) -> tuple[Components, np.ndarray]:
-    """From counts [features, cells]. Also returns those cells' scores."""
-    empty = library == 0
-    cells, others = int((~empty).sum()), len(features) * (FOLDS - 1) // FOLDS
+    """From counts [features, cells], with `each` to map over threads. Also gives their scores."""
+    cells, others = int((library > 0).sum()), len(features) * (FOLDS - 1) // FOLDS
     number = min(_MOST_COMPONENTS, cells // _CELLS_PER_COMPONENT, others // _FEATURES_PER_COMPONENT)
-    depth = float(np.median(library[~empty])) if cells else 1.0
-    values = _transform(counts, library, depth)
-    centre = (values.sum(axis=1, dtype=np.float64) / max(cells, 1)).astype(np.float32)
-    values -= centre[:, None]
-    values[:, empty] = 0
-    covariance = values @ values.T
-    spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-6))
-    correlation = covariance / np.outer(spread, spread)
+    depth = float(np.median(library[library > 0])) if cells else 1.0
     loadings = np.zeros((len(features), FOLDS, number), dtype=np.float32)
-    rng = np.random.default_rng(seed)
-    for left_out in range(FOLDS if number else 0):
+    if not number:
+        return Components(features, fold, loadings, depth), np.zeros((len(library), FOLDS, 0))
+    chunks = [slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(library), _CELLS_AT_ONCE)]
+
+    def moments(chunk: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        values = _transform(counts[:, chunk], library[chunk], depth)
+        return values, values.sum(axis=1), values @ values.T
+
+    values, sums, products = zip(*each(moments, chunks), strict=True)
+    total = np.sum(sums, axis=0, dtype=float)
+    covariance = sum(products) - np.outer(total, total / cells)
+    spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-2))
+    correlation = (covariance / np.outer(spread, spread)).astype(np.float32)
+
+    def leave_out(left_out: int) -> None:
         used = np.flatnonzero(fold[features] != left_out)
-        vectors = _leading_vectors(correlation[np.ix_(used, used)], number, rng)
+        rng = np.random.default_rng([seed, left_out])
+        vectors = _leading_vectors(correlation[used][:, used], number, rng)
         loadings[used, left_out] = vectors / spread[used, None]
+
+    each(leave_out, range(FOLDS))
     flat = loadings.reshape(len(features), FOLDS * number)
-    scores = (values.T @ flat + centre @ flat).reshape(len(library), FOLDS, number)
-    return Components(features, fold, loadings, depth), scores
+    scores = np.concatenate(each(lambda chunk: chunk.T @ flat, values))
+    return Components(features, fold, loadings, depth), scores.reshape(-1, FOLDS, number)
 
 
 def _leading_vectors(matrix: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
@@ -81,5 +99,5 @@ def _leading_vectors(matrix: np.ndarray, number: int, rng: np.random.Generator) 
     width = min(number + _SPARE_VECTORS, len(matrix))
     basis = rng.standard_normal((len(matrix), width), dtype=np.float32)
     for _ in range(_ITERATIONS):
-        basis = np.linalg.qr(matrix @ basis)[0]
+        basis = np.linalg.qr(matrix @ (matrix @ basis))[0]
     return basis @ np.linalg.eigh(basis.T @ matrix @ basis)[1][:, : -number - 1 : -1]

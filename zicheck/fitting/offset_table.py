@@ -7,6 +7,7 @@ import numpy as np
 from zicheck.fitting.rows import Entries, Rows, ragged
 from zicheck.maths import offset_tables
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
+from zicheck.maths.margins import narrow
 from zicheck.maths.offset_tables import KEPT, LARGE, POSITION_BITS, SUMS
 from zicheck.maths.simd import aligned_zeros
 
@@ -37,7 +38,9 @@ class OffsetGrid(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return len(self.genes) * (128 * self.bins + 16 * self.classes)
+        return len(self.genes) * (
+            (16 * (LARGE + 1) + 8 * (SUMS + KEPT)) * self.bins + 16 * self.classes
+        )
 
 
 class Binned(NamedTuple):
@@ -61,11 +64,11 @@ class OffsetTable:
         self._large = aligned_zeros(genes, grid.bins, SUMS + KEPT)
         self._histogram = aligned_zeros(genes, grid.classes, 2)
 
-    def add(self, counts: np.ndarray, exposure: np.ndarray) -> None:
-        """A block of cells. Entries with an exposure of 0 are left out."""
-        self._cells += len(counts)
+    def add(self, counts: np.ndarray, exposure: np.ndarray, strip: slice = slice(0, None)) -> None:
+        """A block of cells, or a strip of its genes. Entries with an exposure of 0 are left out."""
+        self._cells += len(counts) * (strip.start == 0)
         offset_tables.tally_offsets(
-            *(counts, exposure, self._rows, self._lowest, self.grid.shift),
+            *(narrow(counts), exposure, self._rows[strip], self._lowest[strip], self.grid.shift),
             *(self._entries, self._large, self._histogram),
         )
 

@@ -14,9 +14,11 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 # Kernels never allocate, so reference counting is off: slices then cost nothing.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_SHARED = ("compiler.py", "simd.py", "elementary.py", "nb.py")
 _lock = threading.Lock()
 
 
@@ -68,6 +70,11 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
     dispatcher = numba.njit(fastmath={"contract", "reassoc"}, **_FLAGS)(variant)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
         dispatcher.enable_caching()
+        # numba's own loading first imports all that a compilation needs, which is most of a
+        # small run's time.
+        with global_compiler_lock, contextlib.suppress(AttributeError, OSError):
+            if cached := dispatcher._cache._load_overload(signature, dispatcher.targetctx):
+                dispatcher.add_overload(cached)
     dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
@@ -76,7 +83,7 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
 @functools.cache
 def _build() -> bytes:
     processor = binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()
-    callees = (Path(__file__).with_name(name) for name in ("compiler.py", "simd.py", "nb.py"))
+    callees = (Path(__file__).with_name(name) for name in _SHARED)
     return processor.encode() + b"".join(path.read_bytes() for path in callees)
 
 

@@ -9,19 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from zicheck.maths import elementary
 from zicheck.maths.compiler import formula, kernel
+from zicheck.maths.elementary import exp_and_complement, log, log1p
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
-from zicheck.maths.simd import (
-    TILE,
-    exp_and_complement,
-    finish_log,
-    log,
-    pointer,
-    reduce_log,
-    scratch,
-)
+from zicheck.maths.simd import TILE, find_flags, pointer, reinterpret, scratch
 
 _NO_PI = np.zeros((0, 0))
+_ONE, _TINY, _HUGE = np.float32(1), np.float32(1e-15), np.float32(1e30)
+_LEAST_QUICK_LOG = -3.0  # down to here, float32 gives P(0) within 1e-6
+_USUAL_COUNT = 4
 
 
 class Probabilities(NamedTuple):
@@ -30,19 +27,26 @@ class Probabilities(NamedTuple):
 
 
 def zero_probabilities(
-    counts: np.ndarray, mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None
+    counts: np.ndarray,
+    mean: np.ndarray,
+    alpha: np.ndarray,
+    pi: np.ndarray | None,
+    quick: bool = False,
 ) -> Probabilities:
+    """`quick` uses float32 where that is precise enough. Only a ZINB's loglik needs `counts`."""
     result = Probabilities(np.empty(mean.shape), np.zeros(len(mean)))
-    pi = _NO_PI if pi is None else np.ascontiguousarray(pi, dtype=np.float64)
-    _zero_probabilities(counts, mean, _floored(alpha), pi, *result)
+    pi = _NO_PI if pi is None else np.asarray(pi, dtype=np.float64)
+    least = np.float32(_LEAST_QUICK_LOG if quick else 1)
+    rough_alpha = alpha.clip(_TINY, 1 / _TINY).astype(np.float32, copy=False)
+    counts = counts if counts.dtype == np.uint16 else (counts > 0).astype(np.uint16)
+    _zero_probabilities(counts, mean, _floored(alpha), rough_alpha, pi, least, *result)
     return result
 
 
 def positive_loglik(counts: csr_array, mean: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """Per cell, the sum over positive counts of log P(y) - log P(0) under the NB."""
     loglik = np.zeros(len(mean))
-    sparse = counts.indptr, counts.indices, counts.data
-    _positive_loglik(*sparse, mean, _floored(alpha), loglik)
+    _positive_loglik(counts.indptr, counts.indices, counts.data, mean, _floored(alpha), loglik)
     return loglik
 
 
@@ -51,12 +55,12 @@ def unfold(folded: np.ndarray) -> np.ndarray:
 
 
 def _floored(alpha: np.ndarray) -> np.ndarray:
-    return np.maximum(alpha, LEAST_ALPHA, dtype=np.float64, order="C")
+    return np.maximum(alpha, LEAST_ALPHA, dtype=np.float64)
 
 
 @formula
-def fold(zero: float, positive: float) -> float:
-    return zero if zero <= positive else -positive
+def _fold(zero: float, positive: float) -> float:
+    return zero if zero <= positive else -abs(positive)
 
 
 @kernel(writes="folded loglik")
@@ -64,40 +68,60 @@ def _zero_probabilities(
     counts: np.ndarray,
     mean: np.ndarray,
     alpha: np.ndarray,
+    rough_alpha: np.ndarray,
     pi: np.ndarray,
+    least: float,  # entries with a smaller log P(0) are done again in float64
     folded: np.ndarray,
     loglik: np.ndarray,
 ) -> None:
     cells, genes = mean.shape
-    log_zero, exponents = scratch(1, np.float64), scratch(1, np.float64)
+    rough, exponents = scratch(1, np.float32), scratch(1, np.float32)
+    log_zero, again = scratch(1, np.float64), scratch(2, np.float64)
+    flags, found = scratch(1, np.uint8), scratch(1, np.int32)
     for cell in range(cells):
         total = 0.0
         for first in range(0, genes, TILE):
-            width = min(TILE, genes - first)
-            mu = pointer(mean, cell * genes + first)
-            out = pointer(folded, cell * genes + first)
-            dispersion = pointer(alpha, cell % len(alpha) * genes + first)
+            width, start = min(TILE, genes - first), cell * genes + first
+            mu, out = pointer(mean, start), pointer(folded, start)
+            dispersion = pointer(alpha, first if len(alpha) == 1 else start)
+            # A loop has the lanes of its widest type, so these keep to float32.
+            spread = pointer(rough_alpha, first if len(alpha) == 1 else start)
             for k in range(width):
-                x = dispersion[k] * mu[k]
-                exponents[k], log_zero[k] = reduce_log(1.0 + x, x)
+                x = spread[k] * np.float32(mu[k])
+                exponents[k], rough[k] = elementary.reduce_log32(_ONE + x, x)
+                extreme = (
+                    (spread[k] >= _ONE / _TINY)
+                    | (not x < _HUGE)
+                    | ((np.float32(mu[k]) < _TINY) & (mu[k] > 0))
+                )
+                exponents[k] = _HUGE if extreme else exponents[k]
             for k in range(width):
-                log_zero[k] = -finish_log(exponents[k], log_zero[k]) / dispersion[k]
-            if len(pi) == 0:
+                rough[k] = -elementary.finish_log32(exponents[k], rough[k]) / spread[k]
+            for k in range(width):
+                exponents[k] = _fold(*elementary.exp_and_complement32(rough[k]))
+                flags[k] = not rough[k] >= least
+            for k in range(width):
+                out[k], log_zero[k] = exponents[k], rough[k]
+            number = find_flags(flags, width, found)
+            for k in range(number):
+                again[k], again[TILE + k] = mu[found[k]], dispersion[found[k]]
+            for k in range((number + 3) & -4):
+                again[k] = -log1p(again[TILE + k] * again[k]) / again[TILE + k]
+                again[TILE + k] = _fold(*exp_and_complement(again[k]))
+            for k in range(number):
+                log_zero[found[k]], out[found[k]] = again[k], again[TILE + k]
+            if len(pi):
+                y, extra = pointer(counts, start), pointer(pi, first if len(pi) == 1 else start)
                 for k in range(width):
-                    zero, positive = exp_and_complement(log_zero[k])
-                    out[k] = fold(zero, abs(positive))
-                    total += log_zero[k]
-                continue
-            y = pointer(counts, cell * genes + first)
-            extra = pointer(pi, cell % len(pi) * genes + first)
+                    s, high = abs(out[k]), reinterpret(out[k], np.int64) < 0
+                    kept = 1.0 - extra[k]
+                    mixed = extra[k] + kept * (1.0 - s if high else s)
+                    out[k] = _fold(mixed, kept * (s if high else 1.0 - s))
+                    from_nb = (y[k] > 0) | (extra[k] == 0)
+                    term = log(kept if from_nb else mixed) + (log_zero[k] if from_nb else 0.0)
+                    log_zero[k] = -np.inf if from_nb & (kept == 0) else term
             for k in range(width):
-                zero, positive = exp_and_complement(log_zero[k])
-                kept = 1.0 - extra[k]
-                zero = extra[k] + kept * zero
-                out[k] = fold(zero, abs(kept * positive))
-                from_nb = (y[k] > 0) | (extra[k] == 0)
-                term = log(kept if from_nb else zero) + (log_zero[k] if from_nb else 0.0)
-                total += -np.inf if from_nb & (kept == 0) else term
+                total += log_zero[k]
         loglik[cell] = total
 
 
@@ -110,32 +134,47 @@ def _positive_loglik(
     alpha: np.ndarray,
     loglik: np.ndarray,
 ) -> None:
+    """Three rounds over ever fewer counts: their first factors, the next ones, and the rest."""
     cells, genes = mean.shape
-    found = scratch(1, np.int32)
-    ys, mus, alphas = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
+    flags, found = scratch(1, np.uint8), scratch(1, np.int32)
+    ys, rates, alphas = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
     for cell in range(cells):
-        mu, dispersion = pointer(mean, cell * genes), pointer(alpha, cell % len(alpha) * genes)
+        mu = pointer(mean, cell * genes)
+        dispersion = pointer(alpha, 0 if len(alpha) == 1 else cell * genes)
         total = 0.0
         for first in range(indptr[cell], indptr[cell + 1], TILE):
             size = min(TILE, indptr[cell + 1] - first)
             y, gene = pointer(data, first), pointer(indices, first)
-            large = 0
             for k in range(size):
-                ys[k], mus[k], alphas[k] = y[k], mu[gene[k]], dispersion[gene[k]]
-                found[large] = k
-                large += y[k] > DIRECT_TERMS
+                rates[k], alphas[k] = mu[gene[k]], dispersion[gene[k]]
             for k in range(size):
-                product = 1.0
-                for term in range(1, DIRECT_TERMS):
-                    product *= (1.0 + term * alphas[k]) * (1 / (term + 1)) if term < ys[k] else 1.0
-                value = ys[k] * log(mus[k] / (1.0 + alphas[k] * mus[k])) + log(product)
-                total += value if mus[k] > 0 else -np.inf
-            for position in range(large):
-                k = found[position]
-                ys[position], alphas[position] = ys[k], alphas[k]
-            for k in range(large):
+                rates[k] /= 1.0 + alphas[k] * rates[k]
+                ys[k] = _factors(y[k], alphas[k], rates[k], 0, _USUAL_COUNT)
+                flags[k] = y[k] > _USUAL_COUNT
+            for k in range(size):
+                total += log(ys[k]) if rates[k] > 0 else -np.inf
+            size = find_flags(flags, size, found)
+            for k in range(size):
+                ys[k], rates[k], alphas[k] = y[found[k]], rates[found[k]], alphas[found[k]]
+                flags[k] = ys[k] > DIRECT_TERMS
+            for k in range(size):
+                product = _factors(ys[k], alphas[k], 1.0, _USUAL_COUNT, DIRECT_TERMS)
+                total += (ys[k] - _USUAL_COUNT) * log(rates[k]) + log(product)
+            size = find_flags(flags, size, found)
+            for k in range(size):
+                ys[k], alphas[k] = ys[found[k]], alphas[found[k]]
+            for k in range(size):
                 total += _gamma_rest(ys[k], alphas[k]) - _gamma_rest(ys[k], 1.0)
         loglik[cell] = total
+
+
+@formula
+def _factors(y: float, alpha: float, rate: float, start: int, stop: int) -> float:
+    """The product of P(k + 1) / P(k) for k from `start` up to `stop`, and below y."""
+    product = 1.0
+    for k in range(start, stop):
+        product *= rate * (1.0 + k * alpha) * (1 / (k + 1)) if k < y else 1.0
+    return product
 
 
 @formula

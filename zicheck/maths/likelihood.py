@@ -10,8 +10,9 @@ changes (log y! and y × offset) are left out.
 import numpy as np
 
 from zicheck.maths.compiler import kernel
+from zicheck.maths.elementary import exp_and_complement, log, log1p
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative, log_zero_slopes
-from zicheck.maths.simd import TILE, exp_and_complement, log, log1p, pointer, scratch
+from zicheck.maths.simd import TILE, pointer, scratch
 
 PLAIN, INFLATED, TRUNCATED = range(3)
 COUNTS, ZEROS, POSITIVES, OFFSET = range(4)  # of a row

@@ -1,11 +1,22 @@
-"""Sums over a sparse block of counts."""
+"""Sparse blocks of counts: their sums, and their dense form."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from zicheck.maths.compiler import kernel
-from zicheck.maths.simd import pointer
+from zicheck.maths.simd import TILE, add_record, pointer, scratch
 
 TOTAL, NONZERO, PEARSON = range(3)
+
+
+def narrow(counts: np.ndarray) -> np.ndarray:
+    """In 16 bits where they fit, which halves what the kernels read."""
+    fits = counts.dtype == np.uint16 or counts.max(initial=0) < 2**16
+    return counts.astype(np.uint16 if fits else np.int32, copy=False)
+
+
+def narrow_dense(counts: csr_array) -> np.ndarray:
+    return csr_array((narrow(counts.data), counts.indices, counts.indptr), counts.shape).toarray()
 
 
 @kernel(writes="library gene_sums")
@@ -14,21 +25,23 @@ def tally_counts(
     indices: np.ndarray,
     data: np.ndarray,
     library: np.ndarray,  # [cells]
-    gene_sums: np.ndarray,  # [genes, 3]: of y, of y > 0, and of y² / library
+    gene_sums: np.ndarray,  # [genes, 4]: of y, of y > 0 and of y² / library; padding
 ) -> int:
     """Returns the largest count."""
-    genes, counts, sums = pointer(indices, 0), pointer(data, 0), pointer(gene_sums, 0)
+    sums, records = pointer(gene_sums, 0), scratch(4, np.float64)
     largest = 0
     for cell in range(len(library)):
-        total = 0
-        for k in range(indptr[cell], indptr[cell + 1]):
+        genes, counts = pointer(indices, indptr[cell]), pointer(data, indptr[cell])
+        size, total = indptr[cell + 1] - indptr[cell], 0
+        for k in range(size):
             total += counts[k]
             largest = max(largest, counts[k])
         library[cell] = total
-        share = 1.0 / total
-        for k in range(indptr[cell], indptr[cell + 1]):
-            y, start = float(counts[k]), 3 * genes[k]
-            sums[start + TOTAL] += y
-            sums[start + NONZERO] += 1.0
-            sums[start + PEARSON] += y * y * share
+        for first in range(0, size, TILE):
+            for k in range(min(TILE, size - first)):
+                y = float(counts[first + k])
+                records[4 * k + TOTAL], records[4 * k + NONZERO] = y, 1.0
+                records[4 * k + PEARSON], records[4 * k + 3] = y * y * (1.0 / total), 0.0
+            for k in range(min(TILE, size - first)):
+                add_record(4, sums, genes[first + k], records, k)
     return largest

@@ -5,7 +5,8 @@ log P(0) = -log(1 + alpha mu) / alpha,  G(y) = the sum over k < y of log(1 + k a
 """
 
 from zicheck.maths.compiler import formula
-from zicheck.maths.simd import log1p, polynomial
+from zicheck.maths.elementary import log1p
+from zicheck.maths.simd import polynomial
 
 LEAST_ALPHA = 1e-100  # stands for 0, so that the Poisson needs no formulas of its own
 DIRECT_TERMS = 12  # of G; the Euler-Maclaurin formula gives the rest within 1e-8

@@ -1,16 +1,16 @@
 """Tables that stand in for a gene's cells when its decoder means are only an offset.
 
 Bins are read off the bits of a float32: the leading ones give the bin, in nearly equal steps of
-the logarithm, and the next ones the position in it. Most counts are 0, 1 or 2, and cost one
+the logarithm, and the next ones the position in it. Most counts are small, and cost one
 addition of integers.
 """
 
 import numpy as np
 
 from zicheck.maths.compiler import kernel
-from zicheck.maths.simd import TILE, add_record, keep_largest, pointer, reinterpret, scratch
+from zicheck.maths.simd import add_record, find_flags, keep_largest, pointer, reinterpret, scratch
 
-LARGE = 3  # each smaller count has a record of its own in a bin
+LARGE = 7  # each smaller count has a record of its own in a bin
 POSITION_BITS = 10
 SUMS = 4  # of a bin's large counts: of y, of y × position, and padding
 KEPT = 4  # of them are remembered; only they can be outliers
@@ -33,10 +33,16 @@ def tally_offsets(
 ) -> None:
     cells, genes = mean.shape
     bins, classes = entries.shape[1], histogram.shape[1]
-    records, slots, wanted = scratch(4, np.int32), scratch(1, np.int32), scratch(2, np.int32)
+    positions, slots, wanted = scratch(1, np.int32), scratch(1, np.int32), scratch(1, np.int32)
+    flags, found = scratch(1, np.uint8), scratch(1, np.int32)
+    records = scratch(17, np.int32)  # what each position adds; the first is for a mean of 0
+    for position in range(-1, 2**POSITION_BITS):
+        start = 4 * (position + 1)
+        records[start], records[start + 1] = position >= 0, max(position, 0)
+        records[start + 2], records[start + 3] = position * position >> POSITION_BITS, 0
     entry_sums, large_sums = pointer(entries, 0), pointer(large, 0)
     frequencies = pointer(histogram, 0)
-    top, fine = np.int32((bins << POSITION_BITS) - 1), np.int32(shift - POSITION_BITS)
+    top, fine = np.int32((bins << shift) - 1), (shift - POSITION_BITS) & 15
     for first in range(0, genes, _GENES_AT_ONCE):
         width = min(_GENES_AT_ONCE, genes - first)
         row, base = pointer(rows, first), pointer(lowest, first)
@@ -48,25 +54,22 @@ def tally_offsets(
             y, mu = pointer(counts, cell * genes + first), pointer(mean, cell * genes + first)
             for k in range(width):
                 bits = np.int32(reinterpret(np.float32(mu[k]), np.int32) - base[k])
-                step = min(np.int32(np.uint32(max(bits, np.int32(0))) >> np.uint32(fine & 31)), top)
+                step = np.int32(min(max(bits, np.int32(0)), top) >> fine)
                 position = np.int32(step & (2**POSITION_BITS - 1))
-                kind = min(y[k], np.int32(LARGE))
+                kind = min(np.int32(y[k]), np.int32(LARGE))
                 slots[k] = (row[k] * bins + (step >> POSITION_BITS)) * (LARGE + 1) + kind
-                records[4 * k], records[4 * k + 1] = mu[k] > 0, position
-                records[4 * k + 2], records[4 * k + 3] = position * position >> POSITION_BITS, 0
-            found = 0
+                positions[k] = position if mu[k] > 0 else -1
+                flags[k] = (kind == LARGE) & (row[k] >= 0)
             for place in range(size):
                 k = wanted[place]
-                add_record(4, entry_sums, slots[k], records, k)
-                wanted[TILE + found] = k
-                found += y[k] >= LARGE
-            for place in range(found):
-                k = wanted[TILE + place]
+                add_record(4, entry_sums, slots[k], records, positions[k] + 1)
+            for place in range(find_flags(flags, width, found)):
+                k = found[place]
                 if mu[k] == 0:
                     continue
-                count, start = float(y[k]), (slots[k] >> 2) * (SUMS + KEPT)
+                count, start = float(y[k]), slots[k] // (LARGE + 1) * (SUMS + KEPT)
                 large_sums[start] += count
-                large_sums[start + 1] += count * records[4 * k + 1]
+                large_sums[start + 1] += count * positions[k]
                 bits = reinterpret(np.float32(mu[k]), np.int32) >> (31 - _MEAN_BITS)
                 keep_largest(large_sums, start + SUMS, count * 2.0**_MEAN_BITS + bits)
                 step = (reinterpret(np.float32(count), np.int32) - ONE_BITS) >> (shift - 1)

@@ -1,4 +1,4 @@
-"""Building blocks that let loops use SIMD lanes, which the C library's exp and log do not."""
+"""Pointers, scratch and vector instructions for the kernels' inner loops."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from zicheck.maths.compiler import formula
@@ -14,12 +15,6 @@ from zicheck.maths.compiler import formula
 TILE = 256  # entries that a kernel works on at a time: its scratch stays in the first cache
 
 _CACHE_LINE = 64
-_LN2 = math.log(2)
-_SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_TWO_52 = 2.0**52
-_TWO_52_BITS = int(np.float64(_TWO_52).view(np.int64))
-_ATANH = tuple(2 / (2 * k + 1) for k in range(8))
-_EXPM1 = tuple(1 / math.factorial(k) for k in range(1, 11))
 _FUSED = ("contract",)
 
 
@@ -121,45 +116,32 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
             power, terms = builder.fmul(power, power), pairs + terms[2 * len(pairs) :]
         return terms[0]
 
-    return types.float64(types.float64, coefficients), build
+    return coefficients.dtype(coefficients.dtype, coefficients), build
+
+
+@intrinsic
+def flag_bits(_: Any, flags: Any, start: Any) -> Any:
+    """A bit for each of 64 bytes that is not 0: a loop then visits only the few that are set."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), 64)
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
+        is_set = builder.icmp_unsigned("!=", builder.load(address, align=1), vector(None))
+        return builder.bitcast(is_set, ir.IntType(64))
+
+    return types.int64(flags, types.int64), build
 
 
 @formula
-def reduce_log(value: float, minus_one: float) -> tuple[float, float]:
-    """The first half of a logarithm. Two short loops overlap better than a long one."""
-    bits = reinterpret(value, np.int64)
-    biased = (bits - _SQRT_HALF_BITS + (1023 << 52)) >> 52 & 2047
-    mantissa = reinterpret(bits - ((biased - 1023) << 52), np.float64)
-    exponent = reinterpret(biased | _TWO_52_BITS, np.float64) - (_TWO_52 + 1023)
-    excess = minus_one if biased == 1023 else mantissa - 1.0
-    return exponent, excess / (2.0 + excess)
-
-
-@formula
-def finish_log(exponent: float, ratio: float) -> float:
-    return exponent * _LN2 + ratio * polynomial(ratio * ratio, _ATANH)
-
-
-@formula
-def log(x: float) -> float:
-    """For positive x; 0 gives -709."""
-    return finish_log(*reduce_log(x, x - 1.0))
-
-
-@formula
-def log1p(x: float) -> float:
-    return finish_log(*reduce_log(1.0 + x, x))
-
-
-@formula
-def exp_and_complement(x: float) -> tuple[float, float]:
-    """exp(x) and 1 - exp(x), both to full relative precision, for x below 709."""
-    power = np.rint(x * (1 / _LN2))
-    rest = x - power * _LN2
-    small = rest * polynomial(rest, _EXPM1)
-    scale = reinterpret(reinterpret(power + (_TWO_52 + 1023), np.int64) << 52, np.float64)
-    underflow = x < -708.0
-    return (
-        0.0 if underflow else scale + scale * small,
-        1.0 if underflow else (1.0 - scale) - scale * small,
-    )
+def find_flags(flags: Any, size: int, found: Any) -> int:
+    """Lists the set bytes of scratch[:size], and returns their number."""
+    number = 0
+    for start in range(0, size, 64):
+        bits = flag_bits(flags, start)
+        if size - start < 64:
+            bits &= (1 << (size - start)) - 1
+        while bits:
+            found[number] = start + trailing_zeros(bits)
+            bits &= bits - 1
+            number += 1
+    return number

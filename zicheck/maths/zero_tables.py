@@ -13,12 +13,13 @@ from zicheck.maths.simd import TILE, add_record, pointer, reinterpret, scratch
 SIDE = 48  # bins on each side of P(0) = 1/2, equal steps in the fourth root of s
 BINS = 2 * SIDE
 NUMBER, FIRST, SECOND, RESIDUAL = range(4)
-CERTAIN_ZERO = SIDE  # P(0) = 1; bin 0 is P(0) = 0. Their RESIDUAL counts impossible entries.
+CERTAIN_ZERO = SIDE  # P(0) = 1; bin 0 is P(0) = 0. A positive count adds -1 to its RESIDUAL.
 
 MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
+_EDGES = tuple(map(np.float32, MEAN_EDGES))
 _STEPS = np.float32((SIDE - 1.001) * 2**0.25)
-_LEAST_ROOT = np.float32(1e-30)
+_LEAST = 1e-37
 _GENES_AT_ONCE = 128  # their tables stay in the second cache, and their zeros fit in a byte
 
 
@@ -41,74 +42,83 @@ def bin_means(mean: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
         for gene in range(genes if len(labels) else 0):
             position = np.int32(0)
             for edge in range(len(MEAN_EDGES)):
-                position += np.float32(mu[gene]) >= np.float32(MEAN_EDGES[edge])
+                position = np.int32(position + (np.float32(mu[gene]) >= _EDGES[edge]))
             label[gene] = position
 
 
-@kernel(writes="gene_tables group_tables cell_sums gene_groups")
+@kernel(writes="gene_tables crossed_tables group_tables cell_sums gene_groups")
 def tally_zeros(
     counts: np.ndarray,  # [cells, genes]
     folded: np.ndarray,  # [cells, genes]
     cell_groups: np.ndarray,  # [cells, groupings]: rows of group_tables
     entry_labels: np.ndarray,  # [labellings, cells, genes]
     entry_groups: np.ndarray,  # [labellings]: the row of group_tables for label 0
-    gene_tables: np.ndarray,  # [genes, BINS, 4]
+    first_gene: int,  # of this strip, among all genes
+    gene_tables: np.ndarray,  # [all genes, BINS, 4]
+    crossed_tables: np.ndarray,  # [groups or 0, labels, 2, BINS, 4]
     group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
     cell_sums: np.ndarray,  # [cells, 2]: expected zeros, variance
-    gene_groups: np.ndarray,  # [cell groups or 0, 3, genes]: zeros, expected zeros, variance
+    gene_groups: np.ndarray,  # [cell groups or 0, 3, all genes]: zeros, expected zeros, variance
 ) -> None:
+    """With `crossed_tables`, one addition there serves the first grouping and first labelling."""
     cells, genes = counts.shape
-    records, moments = scratch(4, np.float64), scratch(3, np.float64)
+    records, moments = scratch(4, np.float64), scratch(2, np.float64)
     signed, residuals = scratch(1, np.float32), scratch(1, np.float32)
-    uncertain = scratch(1, np.int32)
-    gene_slots, group_slots = scratch(1, np.int32), scratch(1, np.int32)
+    gene_slots, group_slots = scratch(1, np.int32), scratch(2, np.int32)
+    grouped, crossed = len(entry_groups) + cell_groups.shape[1] > 0, min(len(crossed_tables), 1)
     for first in range(0, genes, _GENES_AT_ONCE):
         width = min(_GENES_AT_ONCE, genes - first)
-        tables = pointer(gene_tables, first * BINS * 4)
+        tables = pointer(gene_tables, (first_gene + first) * BINS * 4)
         for cell in range(cells):
             y, value = pointer(counts, cell * genes + first), pointer(folded, cell * genes + first)
-            for k in range(width):
-                signed[k] = np.float32(value[k])
-                uncertain[k] = value[k] != 0
-            for k in range(width):  # float32 has twice the lanes, and enough digits for these
-                small, zero = abs(signed[k]), y[k] == 0
-                high = reinterpret(signed[k], np.int32) < 0
-                root, rest = np.sqrt(small), np.sqrt(np.float32(1) - small)
-                likely = high == zero
-                size = (root if likely else rest) / (rest if likely else max(root, _LEAST_ROOT))
-                residuals[k] = (size if zero else -size) if uncertain[k] else np.float32(not likely)
-                slot = np.int32(np.int32(np.sqrt(root) * _STEPS) + uncertain[k] + SIDE * high)
-                gene_slots[k] = slot + BINS * k
-                group_slots[k] = slot + BINS * zero
             expected = variance = 0.0
             for k in range(width):
                 s = abs(value[k])
                 p = 1.0 - s if reinterpret(value[k], np.int64) < 0 else s
-                records[4 * k + NUMBER] = 1.0
-                records[4 * k + FIRST] = s
-                records[4 * k + SECOND] = s * s
-                records[4 * k + RESIDUAL] = residuals[k]
-                moments[k], moments[TILE + k], moments[2 * TILE + k] = y[k] == 0, p, s - s * s
+                moments[k], moments[TILE + k] = p, s - s * s
                 expected += p
                 variance += s - s * s
+                # float32 has twice the lanes, and enough digits for bins and residuals.
+                signed[k] = np.copysign(max(s, _LEAST) if s > 0 else 0.0, value[k])
             cell_sums[cell, 0] += expected
             cell_sums[cell, 1] += variance
+            for k in range(width):
+                high = reinterpret(signed[k], np.int32) < 0
+                step = np.int32(np.sqrt(np.sqrt(abs(signed[k]))) * _STEPS)
+                slot = np.int32(step + (signed[k] != 0) + SIDE * high)
+                gene_slots[k], group_slots[k] = slot + BINS * k, slot + BINS * (y[k] == 0)
+                residuals[k] = np.float32(y[k] == 0) - np.float32(high) - signed[k]
+            for k in range(width if grouped else 0):
+                spread = abs(signed[k]) - signed[k] * signed[k]
+                residuals[k] /= np.sqrt(spread + np.float32(spread == 0))
+            for k in range(width):
+                s = abs(value[k])
+                records[4 * k + NUMBER], records[4 * k + RESIDUAL] = 1.0, residuals[k]
+                records[4 * k + FIRST], records[4 * k + SECOND] = s, s * s
             for k in range(width):
                 add_record(4, tables, gene_slots[k], records, k)
             for labelling in range(len(entry_groups)):
                 label = pointer(entry_labels, (labelling * cells + cell) * genes + first)
                 table = pointer(group_tables, entry_groups[labelling] * 2 * BINS * 4)
+                if labelling < crossed:
+                    start = cell_groups[cell, 0] * crossed_tables.shape[1] * 2 * BINS * 4
+                    table = pointer(crossed_tables, start)
                 for k in range(width):
-                    add_record(4, table, label[k] * 2 * BINS + group_slots[k], records, k)
+                    group_slots[TILE + k] = label[k] * 2 * BINS + group_slots[k]
+                for k in range(width):
+                    add_record(4, table, group_slots[TILE + k], records, k)
             for grouping in range(cell_groups.shape[1]):
                 group = cell_groups[cell, grouping]
                 table = pointer(group_tables, group * 2 * BINS * 4)
-                for k in range(width):
+                for k in range(width if grouping >= crossed else 0):
                     add_record(4, table, group_slots[k], records, k)
-                for moment in range(3 if group < len(gene_groups) else 0):
-                    sums = pointer(gene_groups, (group * 3 + moment) * genes + first)
+                if group < len(gene_groups):
+                    stride = gene_groups.shape[2]
+                    sums = pointer(gene_groups, group * 3 * stride + first_gene + first)
                     for k in range(width):
-                        sums[k] += moments[moment * TILE + k]
+                        sums[k] += y[k] == 0
+                        sums[stride + k] += moments[k]
+                        sums[2 * stride + k] += moments[TILE + k]
 
 
 @kernel(writes="sums")

@@ -50,6 +50,12 @@ class FlatArray:
         self._chunks = tuple(max(size, 1) for size in _as_planes(chunks or shape))
         grid = chunk_grid(_as_planes(shape), self._chunks)
         self._offsets = np.reshape(offsets, [max(size, 1) for size in grid])
+        # Whole-row chunks that follow each other in the file are read in one call.
+        steps = np.diff(self._offsets[0, :, 0]) != math.prod(self._chunks) * dtype.itemsize
+        joined = (
+            grid[0] == grid[2] == self._chunks[0] == 1 and self._chunks[2] == _as_planes(shape)[2]
+        )
+        self._run_ends = np.append(np.flatnonzero(steps) + 1, grid[1]) if joined else None
 
     def read(self, start: int, stop: int) -> np.ndarray:
         _, rows, columns = _as_planes(self.shape)
@@ -59,7 +65,9 @@ class FlatArray:
         while row < stop:
             plane, line = divmod(row, rows)
             band, skipped = divmod(line, height)
-            count = min(height - skipped, rows - line, stop - row)
+            ends = self._run_ends
+            bands = 1 if ends is None else int(ends[ends.searchsorted(band, "right")]) - band
+            count = min(bands * height - skipped, rows - line, stop - row)
             target = block[row - start : row - start + count]
             inside = (plane % depth * height + skipped) * width * self.dtype.itemsize
             offsets = self._offsets[plane // depth, band].tolist()
