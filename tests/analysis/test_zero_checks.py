@@ -7,7 +7,7 @@ from scipy import sparse, stats
 import zicheck
 from tests import reference
 from tests.reference import make_adata
-from zicheck.analysis import source
+from zicheck.analysis import source, sums, tally
 from zicheck.analysis.zero_checks import replicate_summary
 from zicheck.simulator import simulate
 
@@ -77,7 +77,12 @@ def test_the_whole_range_of_means_and_thetas():
 
 
 @pytest.mark.parametrize("family", ["poisson", "nb", "zinb", "zinb per entry"])
-def test_every_table_matches_the_twin(family):
+@pytest.mark.parametrize("as_if_large", [False, True])
+def test_every_table_matches_the_twin(family, as_if_large, monkeypatch):
+    if as_if_large:
+        monkeypatch.setattr(sums, "_LEAST_QUICK_ENTRIES", 0)
+        monkeypatch.setattr(tally, "_STRIP_ENTRIES", 1)
+        monkeypatch.setattr(source, "SAMPLE_CELLS", 256)
     rng = np.random.default_rng(1)
     adata = simulate(700, 150, seed=3)
     mu = adata.layers["mu"].astype(float)

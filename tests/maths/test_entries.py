@@ -5,19 +5,22 @@ from scipy import sparse, stats
 from tests import reference
 from zicheck.maths.entries import positive_loglik, unfold, zero_probabilities
 
-MEANS = np.r_[0, np.logspace(-12, 6, 400)]
+MEANS = np.r_[0, 1e-37, 1e-20, np.logspace(-12, 6, 4_000), 1e37]
 THETAS = np.r_[np.logspace(-4, 15, 58), np.inf]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("pi", [None, 0.0, 1e-9, 0.3, 1.0])
-def test_both_ends_of_the_zero_probability_keep_their_precision(dtype, pi):
+@pytest.mark.parametrize(("quick", "rtol"), [(False, 1e-8), (True, 1e-6)])
+def test_both_ends_of_the_zero_probability_keep_their_precision(dtype, pi, quick, rtol):
     mu = np.tile(MEANS[:, None], len(THETAS)).astype(dtype)
     extra = None if pi is None else np.full((1, len(THETAS)), pi)
-    folded = zero_probabilities(np.zeros(mu.shape, np.int32), mu, 1 / THETAS[None], extra).folded
+    folded = zero_probabilities(
+        np.zeros(mu.shape, np.int32), mu, 1 / THETAS[None], extra, quick
+    ).folded
     zero, positive = reference.zero_and_positive(mu, THETAS, pi or 0.0)
-    np.testing.assert_allclose(unfold(folded), zero, rtol=1e-8, atol=1e-300)
-    np.testing.assert_allclose(abs(folded), np.minimum(zero, positive), rtol=1e-8, atol=1e-300)
+    np.testing.assert_allclose(unfold(folded), zero, rtol=rtol, atol=1e-300)
+    np.testing.assert_allclose(abs(folded), np.minimum(zero, positive), rtol=rtol, atol=1e-300)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -208,7 +208,7 @@ def best_alone(stages: list[Stage], batch: Batch) -> np.ndarray:
     rows = Rows.of_cells(batch.counts, batch.exposure)
     regression, nb, _ = fit_without_outliers(rows, rows.cell_entries())
     scores = [
-        2 * Regression(regression.rows, stage.alone, RIDGE).fit(nb).loglik
+        2 * Regression(regression.rows, stage.alone, RIDGE, tolerance=0.2).fit(nb).loglik
         - stage.alone.size * np.log(batch.counts.shape[1])
         for stage in stages
     ]

@@ -22,7 +22,7 @@ from zicheck.maths.margins import narrow_dense
 
 # A wide prior on standardised slopes: it keeps a gene that is off in some cells finite.
 RIDGE = 0.01
-_TOLERANCE = 1e-3
+_TOLERANCE = 0.01  # in log-likelihood: about a tenth of a standard error
 _LEAST_CELLS = 20  # for a slope on library size
 
 

@@ -34,13 +34,17 @@ class Design:
         slopes = coefficients[:, 1:] / self._spread[self._kept]
         return np.column_stack([coefficients[:, 0] - slopes @ self._centre[self._kept], slopes])
 
-    def weighted_gram(self, weights: np.ndarray) -> np.ndarray:
-        """X' diag(w) X for each row w of weights."""
+    def weighted_gram(self, weights: np.ndarray, rough: bool = False) -> np.ndarray:
+        """X' diag(w) X for each row w of weights. `rough` allows float32."""
         gram = np.empty((len(weights), self.size, self.size))
         dense = np.flatnonzero(~self._sparse)
         if len(self.matrix) * len(dense) ** 2 <= 2 * _MOST_PRODUCTS:
             first, second = dense[np.array(np.triu_indices(len(dense)))]
-            gram[:, first, second] = gram[:, second, first] = weights @ self._products.T
+            gram[:, first, second] = gram[:, second, first] = (
+                weights.astype(np.float32) @ self._rough_products.T
+                if rough
+                else weights @ self._products.T
+            )
         else:
             for row, weight in enumerate(weights):
                 gram[row, dense[:, None], dense] = (self._dense * weight) @ self._dense.T
@@ -54,13 +58,21 @@ class Design:
 
     @cached_property
     def _products(self) -> np.ndarray:
-        """Each pair of columns multiplied, which makes all genes' sums one matrix product."""
-        return np.concatenate([row * self._dense[first:] for first, row in enumerate(self._dense)])
+        return _pair_products(self._dense)
+
+    @cached_property
+    def _rough_products(self) -> np.ndarray:
+        return _pair_products(self._dense.astype(np.float32))
 
     @cached_property
     def _groups(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
         members = {int(k): np.flatnonzero(self.matrix[:, k]) for k in np.flatnonzero(self._sparse)}
         return [(column, cells, self.matrix[cells]) for column, cells in members.items()]
+
+
+def _pair_products(rows: np.ndarray) -> np.ndarray:
+    """Each pair of columns multiplied, which makes all genes' sums one matrix product."""
+    return np.concatenate([row * rows[first:] for first, row in enumerate(rows)])
 
 
 def _independent(scaled: np.ndarray) -> np.ndarray:

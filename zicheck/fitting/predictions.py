@@ -31,7 +31,7 @@ class Prediction:
         self.cells = np.maximum(used.sum(axis=1), 1)
         log_mean = rows.data[:, OFFSET] + regression.linear(fit.counts.coefficients)
         self._mean = np.exp(log_mean.clip(-200, 60))
-        log_zero = np.log1p(alpha * self._mean) / -alpha
+        log_zero = np.log1p(alpha * self._mean) / -alpha if fit.dispersed else -self._mean
         self._zero, self._positive = np.exp(log_zero), -np.expm1(log_zero)
         share = fit.hurdle.positive / self._positive if fit.hurdle else 1 - fit.counts.pi[:, None]
         self._weight = share * used

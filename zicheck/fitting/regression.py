@@ -158,8 +158,11 @@ class Regression:
         if self.design is None or size == 1:
             by_column, gram = sums.T[: terms.ETA_ETA, :, None], sums[:, terms.ETA_ETA, None, None]
         else:
-            by_column = per_row[: terms.ETA_ETA] @ self.design.matrix
-            gram = self.design.weighted_gram(per_row[terms.ETA_ETA])
+            needed = terms.ETA_ETA if zero_part == INFLATED else terms.ETA_KAPPA
+            by_column = np.zeros((terms.ETA_ETA, len(genes), size))
+            by_column[:needed] = per_row[:needed] @ self.design.matrix
+            # The ridge keeps the Hessian far enough from singular for float32.
+            gram = self.design.weighted_gram(per_row[terms.ETA_ETA], rough=self.ridge > 0)
 
         stretch = np.exp(point[:, TAU])  # d alpha / d tau
         d_tau = stretch * sums[:, terms.ALPHA]
@@ -194,7 +197,8 @@ class Regression:
         return best
 
     def truncate(self, plain: Fit, *, poisson: bool = False) -> Fit:
-        return self.fit(plain, TRUNCATED, poisson=poisson)
+        rows = self.rows.positives_only() if self.size == 1 else self.rows
+        return replace(self, rows=rows).fit(plain, TRUNCATED, poisson=poisson)
 
 
 def with_kappa(fit: Fit, kappa: np.ndarray) -> Fit:

@@ -1,6 +1,7 @@
 """A batch of genes as weighted rows: one per cell, or a few per bin of the offset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class Rows:
     def take(self, genes: np.ndarray) -> "Rows":
         return Rows(self.data[genes], self.lengths[genes], self.histogram[genes])
 
-    @property
+    @cached_property
     def weights(self) -> np.ndarray:
         return self.data[:, ZEROS] + self.data[:, POSITIVES]
 
@@ -71,6 +72,12 @@ class Rows:
         data[:, OFFSET, 0::2] = self.data[:, OFFSET] + np.log1p(spread)
         data[:, OFFSET, 1::2] = self.data[:, OFFSET] + np.log1p(-spread)
         return Rows(data, 2 * self.lengths, self.histogram)
+
+    def positives_only(self) -> "Rows":
+        """For rows that are cells."""
+        gene, cell = np.nonzero(self.data[:, POSITIVES] > 0)
+        data = ragged(len(self), gene, *self.data[gene, :, cell].T)
+        return Rows(data, np.bincount(gene, minlength=len(self)), self.histogram)
 
     def cell_entries(self) -> Entries:
         """For rows that are cells: all positive counts."""

@@ -16,7 +16,7 @@ from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
 from zicheck.maths.simd import TILE, find_flags, pointer, reinterpret, scratch
 
 _NO_PI = np.zeros((0, 0))
-_ONE, _TINY, _HUGE = np.float32(1), np.float32(1e-15), np.float32(1e30)
+_ONE, _TINY = np.float32(1), np.float32(1e-15)
 _LEAST_QUICK_LOG = -3.0  # down to here, float32 gives P(0) within 1e-6
 _USUAL_COUNT = 4
 
@@ -36,7 +36,7 @@ def zero_probabilities(
     """`quick` uses float32 where that is precise enough. Only a ZINB's loglik needs `counts`."""
     result = Probabilities(np.empty(mean.shape), np.zeros(len(mean)))
     pi = _NO_PI if pi is None else np.asarray(pi, dtype=np.float64)
-    least = np.float32(_LEAST_QUICK_LOG if quick else 1)
+    least = np.float32(_LEAST_QUICK_LOG if quick and alpha.max(initial=0) < 1 / _TINY else 1)
     rough_alpha = alpha.clip(_TINY, 1 / _TINY).astype(np.float32, copy=False)
     counts = counts if counts.dtype == np.uint16 else (counts > 0).astype(np.uint16)
     _zero_probabilities(counts, mean, _floored(alpha), rough_alpha, pi, least, *result)
@@ -89,17 +89,12 @@ def _zero_probabilities(
             for k in range(width):
                 x = spread[k] * np.float32(mu[k])
                 exponents[k], rough[k] = elementary.reduce_log32(_ONE + x, x)
-                extreme = (
-                    (spread[k] >= _ONE / _TINY)
-                    | (not x < _HUGE)
-                    | ((np.float32(mu[k]) < _TINY) & (mu[k] > 0))
-                )
-                exponents[k] = _HUGE if extreme else exponents[k]
+                rough[k] += x * np.float32(0)  # an overflow becomes NaN, and is done again
             for k in range(width):
                 rough[k] = -elementary.finish_log32(exponents[k], rough[k]) / spread[k]
             for k in range(width):
                 exponents[k] = _fold(*elementary.exp_and_complement32(rough[k]))
-                flags[k] = not rough[k] >= least
+                flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
             for k in range(width):
                 out[k], log_zero[k] = exponents[k], rough[k]
             number = find_flags(flags, width, found)
