@@ -17,7 +17,7 @@ PARTS = {
     "binning": binning.measure,
     "power": power.measure,
     "blind_spots": blind_spots.measure,
-    "scvi": lambda _: scvi_retraining.measure(),
+    "scvi": scvi_retraining.measure,
 }
 
 
@@ -25,7 +25,7 @@ def _arguments(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m verification", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (all)")
     parser.add_argument("--share", type=float, default=1.0, help="of the usual data sets (1)")
-    parser.add_argument("--seed", type=int, default=0, help="of all parts but scvi (0)")
+    parser.add_argument("--seed", type=int, default=0, help="of every part (0)")
     parser.add_argument("--jobs", type=int, default=Options().cores, help="processes (all cores)")
     arguments = parser.parse_args(argv)
     if unknown := set(arguments.parts) - set(PARTS):
@@ -47,7 +47,7 @@ def main(argv: list[str] | None = None) -> int:
         for part in arguments.parts or PARTS:
             print(f"\n{part}", flush=True)
             if part == "scvi" and not find_spec("scvi"):
-                print("NOT RUN: it needs scvi-tools (pip install 'zicheck[scvi]').")
+                print("NOT RUN: it needs scvi-tools (make install-all).")
                 continue
             measured = PARTS[part](study)
             print("\n".join(_line(row).rstrip() for row in measured), flush=True)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from verification.populations import Population, log_uniform
 from verification.study import Study, row, share_row
@@ -19,7 +18,7 @@ def _differences(cells: int, rng: np.random.Generator) -> pd.DataFrame:
     counts = population.counts(population.outliers(1e-4)) * population.kept(np.resize(PIS, GENES))
     counts, mean = counts.astype(np.int32), population.mean.astype(np.float32)
     table = OffsetTable(OffsetGrid(np.arange(GENES), counts.mean(axis=0), int(counts.max())), GENES)
-    table.add(sparse.csr_array(counts), mean)
+    table.add(counts, mean)
     alpha = 1 / population.theta
     binned = refit_bins(table.binned(slice(None)), alpha)
     exact = refit_cells([], Batch(counts.T, mean.T, alpha, np.zeros(GENES)))

@@ -1,11 +1,10 @@
-"""False calls under a trained two-batch scVI: `python -m verification.scvi_retraining`.
+"""False calls under a trained two-batch scVI.
 
 For each seed: train scVI on simulated cells of two batches; draw NB counts from that model, so that
 the truth is known; plant extra zeros in some genes; train a new scVI on the result; and check it.
 """
 
 import logging
-import sys
 import warnings
 
 import numpy as np
@@ -13,6 +12,7 @@ from anndata import AnnData
 from scipy import sparse
 
 import zicheck
+from verification.study import Study, share_row
 from zicheck.simulator import simulate
 
 SEEDS = (0, 1, 2, 3, 4)
@@ -58,34 +58,20 @@ def _one_seed(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return pi, (genes.verdict == "excess").to_numpy()
 
 
-def _row(name: str, value: float, unit: str, target: str = "", passed: bool = True) -> dict:
-    name = f"retrained scVI: {name}"
-    return {"name": name, "value": value, "unit": unit, "target": target, "passed": passed}
+def _quietly(seed: int) -> tuple[np.ndarray, np.ndarray]:
+    import torch
 
-
-def measure() -> list[dict]:
+    torch.set_num_threads(1)
     logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            pi, called = np.hstack([_one_seed(seed) for seed in SEEDS])
-    finally:
-        logging.disable(logging.NOTSET)
-    false = float(called[pi == 0].sum() / max(called.sum(), 1))
-    rows = [
-        _row(f"calls over {len(SEEDS)} seeds", int(called.sum()), "genes"),
-        _row("false calls", 100 * false, "%", f"at most {MAX_FALSE:.0%}", false <= MAX_FALSE),
-    ]
+    with warnings.catch_warnings(action="ignore"):
+        return _one_seed(seed)
+
+
+def measure(study: Study) -> list[dict]:
+    seeds = [2 * len(SEEDS) * study.seed + seed for seed in SEEDS]
+    pi, called = np.hstack(list(study.map(_quietly, seeds)))
+    rows = [share_row("false calls", pi[called] == 0, "calls", most=MAX_FALSE)]
     for level in PIS:
-        found = float(called[pi == level].mean())
-        target = (f"at least {MIN_FOUND:.0%}", found >= MIN_FOUND) if level == max(PIS) else ()
-        rows.append(_row(f"found at pi = {level}", 100 * found, "%", *target))
+        least = MIN_FOUND * (level == max(PIS))
+        rows.append(share_row(f"found at pi = {level}", called[pi == level], "genes", least=least))
     return rows
-
-
-if __name__ == "__main__":
-    results = measure()
-    for row in results:
-        print(
-            "{name}: {value:.1f} {unit}  {target}".format(**row), "" if row["passed"] else "MISSED"
-        )
-    sys.exit(not all(row["passed"] for row in results))

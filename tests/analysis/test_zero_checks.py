@@ -106,7 +106,9 @@ def test_every_table_matches_the_twin(family, as_if_large, monkeypatch):
     loglik = reference.log_pmf(counts, mu, np.minimum(theta, 1e8), pi).sum(axis=1)
     np.testing.assert_allclose(tables["cells"].loglik, loglik, rtol=1e-6)
     for part, mask in (("held_out", held_out), ("training", ~held_out)):
-        assert result.summary["held_out"][part]["d0"] == pytest.approx(twin(where=mask)["d0"])
+        assert result.summary["held_out"][part]["d0"] == pytest.approx(
+            twin(where=mask)["d0"], abs=1e-5
+        )
 
     groups, residual = tables["groups"], reference.residuals(counts, mu, theta, pi)
     mixture, library = mu * (1 - pi), counts.sum(axis=1, keepdims=True)

@@ -22,8 +22,9 @@ _DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should s
 _BYTES_PER_ENTRY = 24  # of a block with all that is computed from it
 _TASKS = 16
 _MOST_TASK_CELLS = 65_536
-# Each task fills and merges tables of its own, which a stored decoder's few cells cannot repay.
-_LEAST_TASK_CELLS, _LEAST_DECODED_TASK_CELLS = 20_000, 1_500
+# Each task fills and merges tables of its own, so it should have many cells or much work.
+_TASK_CELLS, _LEAST_TASK_CELLS = 40_000, 1_500
+_TASK_ENTRIES, _DECODED_TASK_ENTRIES = 2**27, 2**20
 _LEAST_SHARED_ENTRIES = 2**17
 
 
@@ -58,11 +59,10 @@ class Source:
     def tasks(self) -> list[Span]:
         cells, genes = self.counts.shape
         decoded = self.decoder is not None and self.decoder.info.source == "scvi"
-        least = _LEAST_DECODED_TASK_CELLS if decoded else _LEAST_TASK_CELLS
+        by_work = cells * genes // (_DECODED_TASK_ENTRIES if decoded else _TASK_ENTRIES)
+        number = min(max(cells // _TASK_CELLS, min(by_work, cells // _LEAST_TASK_CELLS)), _TASKS)
         shared = cells >= 2 * RUN and cells * genes >= _LEAST_SHARED_ENTRIES
-        number = max(
-            min(_TASKS, cells // least // 2 * 2), -(-cells // _MOST_TASK_CELLS), 1 + shared
-        )
+        number = max(number // 2 * 2, -(-cells // _MOST_TASK_CELLS), 1 + shared)
         edges = np.linspace(0, cells, number + 1).astype(int).tolist()
         return list(map(Span, edges[:-1], edges[1:]))
 

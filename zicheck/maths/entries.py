@@ -96,7 +96,7 @@ def _zero_probabilities(
                 exponents[k] = _fold(*elementary.exp_and_complement32(rough[k]))
                 flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
             for k in range(width):
-                out[k], log_zero[k] = exponents[k], rough[k]
+                out[k] = exponents[k]
             number = find_flags(flags, width, found)
             for k in range(number):
                 again[k], again[TILE + k] = mu[found[k]], dispersion[found[k]]
@@ -104,19 +104,26 @@ def _zero_probabilities(
                 again[k] = -log1p(again[TILE + k] * again[k]) / again[TILE + k]
                 again[TILE + k] = _fold(*exp_and_complement(again[k]))
             for k in range(number):
-                log_zero[found[k]], out[found[k]] = again[k], again[TILE + k]
+                out[found[k]], rough[found[k]] = again[TILE + k], 0
+                total += again[k]
+            quick_total = np.float32(0)
+            for k in range(width):
+                quick_total += rough[k]
+            total += quick_total
             if len(pi):
                 y, extra = pointer(counts, start), pointer(pi, first if len(pi) == 1 else start)
+                for k in range(width):
+                    log_zero[k] = rough[k]
+                for k in range(number):
+                    log_zero[found[k]] = again[k]
                 for k in range(width):
                     s, high = abs(out[k]), reinterpret(out[k], np.int64) < 0
                     kept = 1.0 - extra[k]
                     mixed = extra[k] + kept * (1.0 - s if high else s)
                     out[k] = _fold(mixed, kept * (s if high else 1.0 - s))
                     from_nb = (y[k] > 0) | (extra[k] == 0)
-                    term = log(kept if from_nb else mixed) + (log_zero[k] if from_nb else 0.0)
-                    log_zero[k] = -np.inf if from_nb & (kept == 0) else term
-            for k in range(width):
-                total += log_zero[k]
+                    term = log(kept if from_nb else mixed) - (0.0 if from_nb else log_zero[k])
+                    total += -np.inf if from_nb & (kept == 0) else term
         loglik[cell] = total
 
 

@@ -36,10 +36,10 @@ def tally_offsets(
     positions, slots, wanted = scratch(1, np.int32), scratch(1, np.int32), scratch(1, np.int32)
     flags, found = scratch(1, np.uint8), scratch(1, np.int32)
     records = scratch(17, np.int32)  # what each position adds; the first is for a mean of 0
-    for position in range(-1, 2**POSITION_BITS):
-        start = 4 * (position + 1)
-        records[start], records[start + 1] = position >= 0, max(position, 0)
-        records[start + 2], records[start + 3] = position * position >> POSITION_BITS, 0
+    for k in range(-1, 2**POSITION_BITS):
+        start = 4 * (k + 1)
+        records[start], records[start + 1] = k >= 0, max(k, 0)
+        records[start + 2], records[start + 3] = k * k >> POSITION_BITS, 0
     entry_sums, large_sums = pointer(entries, 0), pointer(large, 0)
     frequencies = pointer(histogram, 0)
     top, fine = np.int32((bins << shift) - 1), (shift - POSITION_BITS) & 15

@@ -40,10 +40,10 @@ def bin_means(mean: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
         for gene in range(genes):
             total[gene] += mu[gene]
         for gene in range(genes if len(labels) else 0):
-            position = np.int32(0)
+            position = np.float32(0)  # as a byte, it would be packed after each comparison
             for edge in range(len(MEAN_EDGES)):
-                position = np.int32(position + (np.float32(mu[gene]) >= _EDGES[edge]))
-            label[gene] = position
+                position += np.float32(np.float32(mu[gene]) >= _EDGES[edge])
+            label[gene] = np.int32(position)
 
 
 @kernel(writes="gene_tables crossed_tables group_tables cell_sums gene_groups")
