@@ -11,6 +11,14 @@ def measure():
     yield row("ten times the cells", large.seconds / small.seconds, "× the time", at_most=11)
     yield row("check, 1,000,000 × 2,000: peak memory", large.megabytes, "MB", at_most=1_000)
 
+    idle = zicheck("check", "sample_data/demo.h5ad").megabytes
+    tight = zicheck(
+        "check", simulated("usual-100k", 100_000, 2_000, **USUAL), "--max-memory", "256M"
+    )
+    yield row(
+        "--max-memory 256M: peak above a tiny run's", tight.megabytes - idle, "MB", at_most=256
+    )
+
     path = simulated("gzip-200k", 200_000, 2_000, compression="gzip", **USUAL)
     for command in ("d0", "check"):
         one, two = (zicheck(command, path, "--threads", n, repeats=2).seconds for n in (1, 2))

@@ -1,11 +1,9 @@
-"""Posterior replicates against scvi.criticism, on one core: `python -m benchmarks.posterior`.
+"""Posterior replicates against scvi.criticism, on one core.
 
 Both sides get the same trained model, in a fresh process, and are timed after their imports.
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +12,7 @@ from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.harness import ONE_THREAD, ROOT, not_run, row
+from benchmarks.harness import ONE_THREAD, not_run, row, timed
 
 CELLS, GENES = 3_000, 1_000
 FEW, MANY = 20, 200
@@ -81,17 +79,13 @@ _STEPS = {"train": _train, "peer": _peer, "zicheck": _zicheck}
 
 
 def _in_new_process(step: str, folder: Path) -> dict:
-    command = [sys.executable, "-m", "benchmarks.posterior", step, str(folder)]
-    environment = os.environ | ONE_THREAD
-    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"the step {step} failed:\n{done.stderr}")
-    return json.loads(done.stdout)
+    command = sys.executable, "-m", "benchmarks.posterior", step, folder
+    return json.loads(timed(*command, **ONE_THREAD).output)
 
 
 def measure() -> list[dict]:
     if not find_spec("scvi"):
-        return [not_run("posterior replicates", "needs the extra zicheck[scvi]")]
+        return [not_run("posterior replicates", "it needs scvi-tools (make install-all)")]
     rows, per_entry = [], 1e9 / (CELLS * GENES)
     with tempfile.TemporaryDirectory() as scratch:
         _in_new_process("train", Path(scratch))
@@ -114,13 +108,6 @@ def measure() -> list[dict]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
-            measured = _STEPS[sys.argv[1]](Path(sys.argv[2]))
-        print(json.dumps(measured))
-    else:
-        results = measure()
-        for found in results:
-            value = "" if found["value"] is None else f"{found['value']:.2f}"
-            print(f"{found['name']}: {value} {found['unit']}  {found['target']}")
-        sys.exit(not all(found["passed"] for found in results))
+    with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
+        measured = _STEPS[sys.argv[1]](Path(sys.argv[2]))
+    print(json.dumps(measured))

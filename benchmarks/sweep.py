@@ -2,6 +2,7 @@
 
 import gzip
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def _formats(adata, folder):
     ):
         data = anndata.AnnData(matrix, counts.obs, counts.var)
         data.write_h5ad(folder / f"{name}.h5ad", compression=compression)
-    counts.write_zarr(folder / "counts.zarr")
+    with warnings.catch_warnings(action="ignore"):
+        counts.write_zarr(folder / "counts.zarr")
     counts.to_df().astype(int).to_csv(folder / "counts.csv")
     with h5py.File(folder / "counts.loom", "w") as file:
         file.create_dataset("matrix", data=by_gene.toarray(), chunks=(64, 64), compression="gzip")
@@ -71,11 +73,19 @@ def _formats(adata, folder):
 def measure():
     for command in ("check", "compare"):  # fills the kernels' cache, and this process's
         getattr(api, command)("sample_data/demo.h5ad")
+    yield from _shapes()
+    yield from _other_commands()
+    yield from _each_format()
+
+
+def _shapes():
     for name, (cells, genes, scenario) in SHAPES.items():
         path = simulated(name, cells, genes, **scenario)
         for command in COMMANDS:
             yield _both(f"{name} {cells:,} × {genes:,}", command, path)
 
+
+def _other_commands():
     path, name = simulated("usual-100k", 100_000, 2_000, **USUAL), "100,000 × 2,000"
     yield _both(name, "check", path, by="donor")
     yield _both(name, "check", path, within="donor")
@@ -87,7 +97,10 @@ def measure():
         yield row(f"{name}: versus", zicheck("versus", folder / "run", folder / "run").seconds, "s")
         gate = zicheck("gate", folder / "run", "--fail-on", "cannot_tell")
         yield row(f"{name}: gate", gate.seconds, "s")
+
+
+def _each_format():
     with tempfile.TemporaryDirectory() as scratch:
-        adata = anndata.read_h5ad(simulated("usual-20k", 20_000, 2_000, **USUAL))
+        adata = anndata.read_h5ad(simulated("usual-5k", 5_000, 2_000, **USUAL))
         for file in _formats(adata, Path(scratch)):
-            yield _both(f"{file.name} 20,000 × 2,000, counts alone", "check", file)
+            yield _both(f"{file.name} 5,000 × 2,000, counts alone", "check", file)

@@ -33,7 +33,10 @@ def offset_grid(job: Job) -> OffsetGrid | None:
     if job.cells < _LEAST_BINNED_CELLS or not likely.any():
         return None
     largest = preview.largest if job.has_margins else 256 * preview.largest
-    return OffsetGrid(np.flatnonzero(likely), means[likely], largest)
+    grid = OffsetGrid(np.flatnonzero(likely), means[likely], largest)
+    # Where the sample is all the cells, fits on it give the same answer, in less memory.
+    spared = len(job.sample) == job.cells and 4 * grid.nbytes > job.options.memory
+    return None if spared else grid
 
 
 def _too_many(d0: np.ndarray, tail: np.ndarray | float, fdr: float) -> np.ndarray:

@@ -16,8 +16,8 @@ from zicheck.errors import InputError
 BATCH_ENTRIES = 2**17
 BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
 
-_TILE_ENTRIES = 2**22
-_HELD_IN_MEMORY = 1 / 32  # of --max-memory; past that, scratch is a file
+_TILE_ENTRIES = 2**21
+_HELD_IN_MEMORY = 1 / 64  # of --max-memory; past that, scratch is a file
 
 # What is kept beside the counts: the decoder's mixture mean, 1 for entries that are not held
 # out, an offset element, or nothing.
@@ -98,7 +98,7 @@ def gather(
     items = [
         (some, part_of[some]) for some in np.array_split(cells, tasks) if len(some) and len(genes)
     ]
-    source = job.source if isinstance(exposure, str) else Source(job.source.counts)
+    source = job.source if isinstance(exposure, str) else job.source.counts_only
     # A file without a name, which nothing can leave behind.
     with tempfile.SpooledTemporaryFile(int(job.options.memory * _HELD_IN_MEMORY)) as file:
         gathered = GeneMajor(file, layers, parts)

@@ -26,7 +26,8 @@ class Job:
 
     @property
     def source(self) -> Source:
-        return Source(self.dataset.counts, self.dataset.decoder, self.dataset.held_out)
+        dataset = self.dataset
+        return Source(dataset.counts, dataset.decoder, dataset.held_out, self.options.memory)
 
     @property
     def decoder(self) -> Decoder:

@@ -76,7 +76,7 @@ def count_margins(executor: Executor, source: Source, cells: np.ndarray) -> Marg
     total = Margins.empty(source.counts.shape[1])
     edges = np.searchsorted(cells, [task.stop for task in source.tasks()[:-1]])
     for margins in executor.map(
-        *(_count, Source(source.counts), filter(len, np.split(cells, edges))),
+        *(_count, source.counts_only, filter(len, np.split(cells, edges))),
         stage="Counting",
         work=len(cells),
         task_bytes=source.block_bytes // 4,

@@ -1,12 +1,12 @@
 """The one pass over counts and parameters, into sums that merge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zicheck.analysis.groups import Grouping
 from zicheck.analysis.job import Job
-from zicheck.analysis.source import Source, Span
+from zicheck.analysis.source import Span
 from zicheck.analysis.sums import Plan, Sums
 from zicheck.analysis.tally import Block
 from zicheck.fitting.offset_table import OffsetGrid
@@ -33,7 +33,7 @@ def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
     codes = [each.codes + first for each, first in zip(wanted.annotations, firsts, strict=False)]
     if isinstance(source.held_out, np.ndarray):
         codes.append(source.held_out + firsts[-1])
-        source = Source(source.counts, source.decoder)
+        source = replace(source, held_out=None)
     groups = np.array(codes, dtype=np.int32).reshape(len(codes), job.cells).T
     plan = Plan(
         source=source,

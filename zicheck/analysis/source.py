@@ -1,6 +1,6 @@
 """Walking over the cells: the ranges that tasks get, and the blocks that they read.
 
-Both depend on the shape alone, so sums are added in the same order on any machine.
+Neither depends on the cores, so sums are added in the same order on any machine.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from zicheck import limits
 from zicheck.blocks import Counts, Decoder, Parameters, Values
 from zicheck.execution import advance
 
@@ -44,11 +45,17 @@ class Source:
     counts: Counts
     decoder: Decoder | None = None
     held_out: np.ndarray | Values | None = None
+    memory: int = limits.DEFAULT_MEMORY
+
+    @property
+    def counts_only(self) -> "Source":
+        return Source(self.counts, memory=self.memory)
 
     @property
     def block_cells(self) -> int:
         drawn = self.decoder is not None and self.decoder.info.latent == "posterior"
-        entries = min(BLOCK_ENTRIES, _DRAWN_BLOCK_ENTRIES) if drawn else BLOCK_ENTRIES
+        room = _DRAWN_BLOCK_ENTRIES if drawn else self.memory // 8 // _BYTES_PER_ENTRY
+        entries = min(BLOCK_ENTRIES, room)
         return min(max(entries // self.counts.shape[1], 1), _MOST_BLOCK_CELLS)
 
     @property

@@ -72,11 +72,14 @@ def fit_components(
         return Components(features, fold, loadings, depth), np.zeros((len(library), FOLDS, 0))
     chunks = [slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(library), _CELLS_AT_ONCE)]
 
-    def moments(chunk: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        values = _transform(counts[:, chunk], library[chunk], depth)
-        return values, values.sum(axis=1), values @ values.T
+    def values(chunk: slice) -> np.ndarray:
+        return _transform(counts[:, chunk], library[chunk], depth)
 
-    values, sums, products = zip(*each(moments, chunks), strict=True)
+    def moments(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
+        some = values(chunk)
+        return some.sum(axis=1), some @ some.T
+
+    sums, products = zip(*each(moments, chunks), strict=True)
     total = np.sum(sums, axis=0, dtype=float)
     covariance = sum(products) - np.outer(total, total / cells)
     spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-2))
@@ -90,7 +93,7 @@ def fit_components(
 
     each(leave_out, range(FOLDS))
     flat = loadings.reshape(len(features), FOLDS * number)
-    scores = np.concatenate(each(lambda chunk: chunk.T @ flat, values))
+    scores = np.concatenate(each(lambda chunk: values(chunk).T @ flat, chunks))
     return Components(features, fold, loadings, depth), scores.reshape(-1, FOLDS, number)
 
 
