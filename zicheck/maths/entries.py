@@ -109,7 +109,7 @@ def _zero_probabilities(
             quick_total = np.float32(0)
             for k in range(width):
                 quick_total += rough[k]
-            total += quick_total
+            total += float(quick_total)
             if len(pi):
                 y, extra = pointer(counts, start), pointer(pi, first if len(pi) == 1 else start)
                 for k in range(width):

@@ -123,6 +123,9 @@ class File:
             if not done:
                 raise damaged(self.place, "the file ends inside this element")
             rest, offset = rest[done:], offset + done
+        if target.nbytes >= 2 * MIB and hasattr(os, "posix_fadvise"):
+            # The disk fetches the next block while this one is worked on.
+            os.posix_fadvise(self._descriptor, offset, target.nbytes, os.POSIX_FADV_WILLNEED)
 
 
 class Scratch(File):
