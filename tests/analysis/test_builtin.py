@@ -40,6 +40,15 @@ def test_means_without_a_dispersion_get_the_most_likely_one():
     assert (found > np.max(grid, axis=0) - 0.02).all()
 
 
+def test_extra_zeros_of_a_zinb_do_not_lower_its_fitted_theta():
+    rng = np.random.default_rng(0)
+    mu = rng.lognormal(0, 0.3, (3_000, 1)) * np.geomspace(0.05, 20, 25)
+    counts = rng.poisson(mu * rng.gamma(2, 1 / 2, mu.shape)) * (rng.random(mu.shape) > 0.3)
+    adata = make_adata(counts, mu)
+    assert np.median(parameters(adata, pi=0.3).alpha) == pytest.approx(0.5, rel=0.1)
+    assert abs(zicheck.d0(adata, pi=0.3).summary["zeros"]["d0"]) < 3
+
+
 def test_held_out_cells_do_not_move_the_fit():
     adata = simulate(600, 60, seed=3, means=(0.5, 10))
     held_out, changed = adata.obs.held_out.to_numpy(), adata.copy()

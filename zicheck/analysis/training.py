@@ -18,6 +18,7 @@ from zicheck.fitting.design import Design
 from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 from zicheck.fitting.regression import Fit, Regression
 from zicheck.fitting.rows import Rows
+from zicheck.maths.likelihood import PLAIN, TRUNCATED
 from zicheck.maths.margins import narrow_dense
 
 # A wide prior on standardised slopes: it keeps a gene that is off in some cells finite.
@@ -168,6 +169,9 @@ def _fit_to_offset(
             table.merge(more)
         del later, more
 
+    # A ZINB's positive counts follow its truncated NB component, whatever pi is.
+    zero_part = TRUNCATED if decoder.info.family == "zinb" else PLAIN
+
     def fit_some(item: tuple[OffsetGrid, OffsetTable, slice]) -> None:
         grid, table, some = item
         binned = table.binned(some)
@@ -176,7 +180,7 @@ def _fit_to_offset(
         if not scaled:
             start.coefficients[:] = 0
         # A sparse gene keeps the scale that matches its total.
-        fit = regression.fit(start, hold=() if scaled and grid.fine else (0,))
+        fit = regression.fit(start, zero_part, hold=() if scaled and grid.fine else (0,))
         seen = binned.rows.histogram[:, 1].any(axis=1)
         factor[grid.genes[some]] = np.where(seen, np.exp(fit.coefficients[:, 0]), 1)
         alpha[grid.genes[some]] = np.where(seen, fit.alpha, 0)
