@@ -10,6 +10,7 @@ from zicheck.fitting.profile import pi_interval
 from zicheck.fitting.regression import Regression
 from zicheck.fitting.rows import Rows
 from zicheck.maths.likelihood import INFLATED, PLAIN, TRUNCATED
+from zicheck.maths.newton import maximise
 from zicheck.simulator import simulate
 
 
@@ -90,3 +91,11 @@ def test_bins_give_way_where_they_forget_outliers():
     table = OffsetTable(OffsetGrid(np.arange(1), np.ones(1), 300), 1)
     table.add(counts, np.ones(counts.shape, np.float32))
     assert not refit_bins(table.binned(slice(None)), np.ones(1))["usable"][0]
+
+
+def test_an_objective_without_a_value_ends_unconverged():
+    def objective(problems, point):
+        return np.full(1, np.nan), np.full((1, 2), np.nan), np.full((1, 2, 2), np.nan)
+
+    start = np.zeros((1, 2))
+    assert not maximise(objective, start, start, start + 1, 1e-4).converged[0]

@@ -103,7 +103,8 @@ def _steps(
                 for j in range(i + 1, size):
                     step[i] -= factor[j, i] * step[j]
                 step[i] *= factor[i, i]
-                if step[i] != 0 and points[p, i] == (upper[p, i] if step[i] > 0 else lower[p, i]):
+                bound = upper[p, i] if step[i] > 0 else lower[p, i]
+                if free[i] != 0 and step[i] != 0 and points[p, i] == bound:
                     free[i], blocked = 0.0, True
         share = 1.0
         for i in range(size):
