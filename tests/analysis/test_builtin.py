@@ -6,6 +6,7 @@ import zicheck
 from tests import reference
 from tests.reference import make_adata
 from zicheck.analysis import prepared, source
+from zicheck.errors import InputError
 from zicheck.inputs import open_dataset
 from zicheck.options import Options
 from zicheck.simulator import simulate
@@ -59,6 +60,22 @@ def test_held_out_cells_do_not_move_the_fit():
         parameters(data, model="builtin", held_out="held_out") for data in (adata, changed)
     )
     np.testing.assert_allclose(before.mean[~held_out], after.mean[~held_out], rtol=1e-5)
+
+
+@pytest.mark.parametrize("with_means", [False, True])
+@pytest.mark.parametrize("shape", [(60,), (60, 25)])
+def test_nothing_is_fitted_where_all_is_held_out(with_means, shape):
+    adata = simulate(60, 25, seed=3, means=(0.5, 10))
+    adata = make_adata(adata.X.toarray(), adata.layers["mu"] if with_means else None)
+    with pytest.raises(InputError, match="is held out"):
+        zicheck.d0(adata, held_out=np.ones(shape, bool))
+
+
+def test_a_gene_whose_entries_are_all_held_out_keeps_finite_means():
+    counts = simulate(300, 25, seed=3, means=(2, 10)).X.toarray()
+    held_out = np.tile(np.arange(25) == 0, (300, 1))
+    gene = zicheck.check(make_adata(counts), held_out=held_out).genes.iloc[0]
+    assert gene.expected_counts == pytest.approx(gene.total_counts, rel=0.01)
 
 
 def test_covariates_are_used():

@@ -38,20 +38,41 @@ def components_of(job: Job, gathered: GeneMajor, part: int = 0) -> tuple[Compone
     return fit_components(counts, library, features, fold, job.options.seed, job.local)
 
 
+def _require_training_data(job: Job, what: str, advice: str) -> None:
+    held_out, step = job.dataset.held_out, job.source.block_cells
+    if held_out is None:
+        return
+    if isinstance(held_out, np.ndarray):
+        unit, everything = "cell", bool(held_out.all())
+    else:
+        blocks = (held_out.read(at, min(at + step, job.cells)) for at in range(0, job.cells, step))
+        unit, everything = "entry", all(block.all() for block in blocks)
+    if everything:
+        problem = f"every {unit} is held out, so none is left to fit {what} on"
+        raise InputError(job.dataset.place, problem, advice)
+
+
+def _with_training_counts(gathered: GeneMajor, genes: np.ndarray) -> np.ndarray:
+    """Those of the genes with a positive count among the entries that are not held out."""
+    kept = (
+        some[(gathered.counts(some) * gathered.exposure(some)).any(axis=1)]
+        for some in batches(genes, len(gathered.parts[0]))
+    )
+    return np.concatenate([genes[:0], *kept])
+
+
 def _training_view(job: Job) -> Job:
     """The job with totals that held-out cells have no part in."""
     held_out = job.dataset.held_out
     if not isinstance(held_out, np.ndarray):
         return job
-    if held_out.all():
-        problem = "every cell is held out, so none is left to fit the built-in model on"
-        raise InputError(job.dataset.place, problem, "Check --held-out.")
     view, cells = replace(job), np.flatnonzero(~held_out)
     view.margins = count_margins(job.executor, job.source, cells).spread_over(cells, job.cells)
     return view
 
 
 def fit_builtin(job: Job) -> BuiltinDecoder:
+    _require_training_data(job, "the built-in model", "Check --held-out.")
     expressed, job = job.margins.totals > 0, _training_view(job)
     library, held_out = job.margins.library, job.dataset.held_out
     by_cell = isinstance(held_out, np.ndarray)
@@ -73,6 +94,8 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     scale = np.maximum(job.margins.totals, expressed / 2) / exposure[training].sum(dtype=float)
     alpha, folds = np.zeros(len(scale)), []
     with gather(job, regressed, [cells], "training" if masked else None, features) as gathered:
+        if masked:
+            regressed = _with_training_counts(gathered, regressed)
         components, scores = components_of(job, gathered)
         for fold in range(FOLDS):
             if not len(genes := regressed[components.fold[regressed] == fold]):
@@ -129,6 +152,7 @@ def _describe(job: Job, predictors: Predictors, components: int, genes: int, cel
 
 
 def fit_dispersion(job: Job, decoder: Decoder) -> WithDispersion:
+    _require_training_data(job, "theta", "Give --theta or --alpha, or drop --held-out.")
     return WithDispersion(decoder, _fit_to_offset(job, decoder, job.genes, scaled=False)[1])
 
 
