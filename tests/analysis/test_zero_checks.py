@@ -256,3 +256,12 @@ def test_a_real_scvi_fit(shared):
         adata.X.toarray(), adata.layers["mu"], adata.var.theta.values, axis=0
     )
     assert_matches(result.tables["genes"], twin)
+
+
+@pytest.mark.parametrize("option", ["by", "within"])
+def test_an_annotation_called_library_is_kept_apart_from_library_size(option):
+    adata = simulate(100, 25, seed=0)
+    adata.obs["library"] = ["L1", "L2"] * 50
+    groups = zicheck.check(adata, **{option: "library"}).groups
+    assert groups.query("by == 'obs/library'").group.tolist() == ["L1", "L2"]
+    assert groups.query("by == 'library'").entries.sum() == 2_500

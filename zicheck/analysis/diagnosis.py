@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zicheck.analysis.groups import grouping_name
 from zicheck.analysis.job import Job
 from zicheck.analysis.zero_checks import Columns, ZeroChecks
 from zicheck.findings import Finding
@@ -69,13 +70,12 @@ def _misfits(
         )
         yield Finding("structure_misfit", message)
     if groups is not None:
+        within = grouping_name(checks.job.options.within or "")
         for by, rows in pd.DataFrame(groups).groupby("by", sort=False):
             if by == "library":
                 yield from _library(rows, causes.get("library_size"), checks.job)
             elif by != "mean":
-                yield from _group(
-                    str(by), rows, causes.get(f"group:{by}"), checks.job.options.within
-                )
+                yield from _group(str(by), rows, causes.get(f"group:{by}"), within)
 
 
 def _means(checks: ZeroChecks, genes: Columns) -> Iterator[Finding]:
@@ -155,7 +155,7 @@ def _library(rows: pd.DataFrame, genes: int | None, job: Job) -> Iterator[Findin
         yield Finding("library_misfit", message)
 
 
-def _group(by: str, rows: pd.DataFrame, genes: int | None, within: str | None) -> Iterator[Finding]:
+def _group(by: str, rows: pd.DataFrame, genes: int | None, within: str) -> Iterator[Finding]:
     gap, z = _against_the_rest(rows)
     parts = (
         [f"Differences between the groups of {by} explain the surplus zeros of {genes:,} genes."]

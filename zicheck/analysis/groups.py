@@ -32,24 +32,36 @@ class Grouping:
 
 
 def annotation_names(dataset: Dataset, by: tuple[str, ...]) -> list[str]:
-    wanted = [name for name in by if name not in BUILT_IN]
+    wanted = [name for name in by if name not in BUILT_IN or _has_labels(dataset, name)]
     return list(dict.fromkeys([*wanted, *filter(None, [dataset.batch])]))
 
 
+def _has_labels(dataset: Dataset, name: str) -> bool:
+    try:
+        return not _is_number(dataset.annotation(name))
+    except InputError:
+        return False
+
+
+def grouping_name(annotation: str) -> str:
+    """An annotation called `library` or `mean` is kept apart from the bins of that name."""
+    return f"obs/{annotation}" if annotation in BUILT_IN else annotation
+
+
 def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
-    values = dataset.annotation(name)
+    values, by = dataset.annotation(name), grouping_name(name)
     if _is_number(values):
         values = values.replace([np.inf, -np.inf], np.nan)
         known = values.dropna().to_numpy(dtype=float)
         if (known % 1).any() or len(np.unique(known)) > _MOST_NUMBER_LEVELS:
             numbers = values.to_numpy(dtype=float, na_value=np.nan)
-            return bin_numbers(name, numbers, bin_edges(numbers))
+            return bin_numbers(by, numbers, bin_edges(numbers))
         values = values.astype("Int64")
     codes, levels = pd.factorize(values, sort=True)
     if len(levels) > limits.MAX_GROUPS:
         problem = f"{name} has {len(levels):,} groups, and the limit is {limits.MAX_GROUPS:,}"
         raise InputError(dataset.place, problem, f"Give {option} a coarser annotation.")
-    return _with_missing(name, [str(level) for level in levels], codes)
+    return _with_missing(by, [str(level) for level in levels], codes)
 
 
 def bin_edges(values: np.ndarray) -> np.ndarray:
