@@ -265,3 +265,10 @@ def test_an_annotation_called_library_is_kept_apart_from_library_size(option):
     groups = zicheck.check(adata, **{option: "library"}).groups
     assert groups.query("by == 'obs/library'").group.tolist() == ["L1", "L2"]
     assert groups.query("by == 'library'").entries.sum() == 2_500
+
+
+def test_whole_numbers_past_64_bits_are_binned():
+    adata = simulate(100, 25, seed=0)
+    adata.obs["dose"] = [1e20, 3e20] * 50
+    groups = zicheck.residuals(adata, by="dose").groups
+    assert groups.query("by == 'dose'").group.tolist() == ["1e+20", "3e+20"]

@@ -53,7 +53,8 @@ def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
     if _is_number(values):
         values = values.replace([np.inf, -np.inf], np.nan)
         known = values.dropna().to_numpy(dtype=float)
-        if (known % 1).any() or len(np.unique(known)) > _MOST_NUMBER_LEVELS:
+        whole = not (known % 1).any() and (abs(known) < 2**63).all()
+        if not whole or len(np.unique(known)) > _MOST_NUMBER_LEVELS:
             numbers = values.to_numpy(dtype=float, na_value=np.nan)
             return bin_numbers(by, numbers, bin_edges(numbers))
         values = values.astype("Int64")
@@ -81,7 +82,7 @@ def bin_numbers(name: str, values: np.ndarray, edges: np.ndarray) -> Grouping:
     )
 
     def spell(value: float) -> str:
-        return f"{value:.0f}" if value % 1 == 0 else f"{value:.{digits}g}"
+        return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e16 else f"{value:.{digits}g}"
 
     names = [spell(low) + (f" to {spell(high)}" if high > low else "") for low, high in ranges]
     return _with_missing(name, names, codes)
