@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from zicheck import zeros
 from zicheck.analysis.versus import versus
 from zicheck.errors import InputError
 from zicheck.result import Result, make_table
+from zicheck.simulator import simulate
 
 CELLS = 200
 HELD_OUT = np.arange(CELLS) % 4 == 0
@@ -108,3 +110,10 @@ def test_runs_on_different_data_are_refused(change, message):
 def test_a_run_without_cells_is_refused():
     with pytest.raises(InputError, match=r"the second run.*`d0`"):
         versus(run(BASE), Result({"command": "d0"}, {}))
+
+
+def test_rounding_makes_neither_run_better():
+    adata = simulate(300, 25, seed=0)
+    one, other = (zeros(adata, held_out="held_out") for _ in range(2))
+    other.cells["loglik"] += 1e-9
+    assert versus(one, other)["better"] is None

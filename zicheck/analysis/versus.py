@@ -10,6 +10,7 @@ from zicheck.result import Result
 
 _SHOWN = ("sample", "decoder", "zeros", "held_out", "verdict", "gene_verdicts")
 _STANDARD_ERRORS = 2
+_ROUNDING = 1e-4  # in log-likelihood per cell
 _MIN_HELD_OUT = 20  # below this, two standard errors are too weak a bar
 _IN_SAMPLE = (
     "A better in-sample fit alone shows nothing: "
@@ -103,6 +104,8 @@ def _better(held_out: dict[str, Any] | None, has_impossible: bool) -> tuple[str 
         return None, "Some held-out counts are impossible under a decoder: repair that first."
     if held_out["cells"] < _MIN_HELD_OUT:
         return None, f"Fewer than {_MIN_HELD_OUT} cells are held out in both runs: hold out more."
+    if 0 < abs(held_out["difference"]) <= _ROUNDING:
+        return None, "On held-out cells the two runs differ by no more than rounding."
     if abs(held_out["difference"]) <= _STANDARD_ERRORS * held_out["standard_error"]:
         return None, "On held-out cells the difference is within two standard errors."
     return "second" if held_out["difference"] > 0 else "first", (
