@@ -78,6 +78,13 @@ def test_a_gene_whose_entries_are_all_held_out_keeps_finite_means():
     assert gene.expected_counts == pytest.approx(gene.total_counts, rel=0.01)
 
 
+def test_slopes_are_not_extrapolated_to_held_out_cells():
+    adata = simulate(300, 25, seed=3, means=(0.5, 10))
+    adata.obs["x"] = np.r_[1e4, np.random.default_rng(0).normal(size=299)]
+    mean = parameters(adata, model="builtin", covariates="x", held_out=np.arange(300) < 30).mean
+    assert mean[0].sum() < 3 * adata.X[0].sum()
+
+
 def test_covariates_are_used():
     adata = simulate(800, 10, seed=4, causes={"group:batch": 1})
     gene, second = (

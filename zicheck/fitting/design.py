@@ -20,13 +20,14 @@ class Design:
         self._kept = _independent((columns - centre) / spread)
         indicator = ((columns == 0) | (columns == 1)).all(axis=0)
         self._centre, self._spread = np.where(indicator, 0, centre), np.where(indicator, 1, spread)
+        self._range = columns.min(axis=0), columns.max(axis=0)
         self.matrix = self.apply(columns)
         self.size = self.matrix.shape[1]
         self._sparse = np.r_[False, (indicator & (centre < _SPARSE_SHARE))[self._kept]]
 
     def apply(self, columns: np.ndarray) -> np.ndarray:
-        """The design matrix of these or of other cells."""
-        scaled = ((columns - self._centre) / self._spread)[:, self._kept]
+        """The design matrix of these or of other cells, kept within the range of these."""
+        scaled = ((columns.clip(*self._range) - self._centre) / self._spread)[:, self._kept]
         return np.column_stack([np.ones(len(columns)), scaled])
 
     def on_given_scale(self, coefficients: np.ndarray) -> np.ndarray:
