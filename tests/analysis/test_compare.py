@@ -154,6 +154,16 @@ def test_nested_families_never_fit_worse(seed):
         assert (loglik[larger] >= loglik[smaller] - 1e-4).all()
 
 
+def test_empty_cells_are_certain_zeros():
+    depth = np.random.default_rng(0).lognormal(0, 0.3, 20)
+    plain = families(make_adata(TEXTBOOK), offset=depth)
+    padded = families(make_adata(np.pad(TEXTBOOK, (0, 5))), offset=np.pad(depth, (0, 5)))
+    zeros, fitted = ["observed_zeros", "expected_zeros"], ["loglik", "bic", "alpha", "pi"]
+    np.testing.assert_allclose(padded[zeros].astype(float), plain[zeros].astype(float) + 5)
+    np.testing.assert_allclose(padded[fitted], plain[fitted], rtol=1e-6)
+    assert padded.observed_variance["nb"] == pytest.approx(np.pad(TEXTBOOK, (0, 5)).var())
+
+
 def test_default_offsets():
     adata = simulate(200, 30)
     counts = make_adata(adata.X.toarray())

@@ -129,6 +129,16 @@ def test_every_table_matches_the_twin(family, as_if_large, monkeypatch):
             assert_matches(per_gene, twin(axis=0, where=mask))
 
 
+@pytest.mark.parametrize(("held_out", "said"), [(0, "all"), (4, "some"), (50, "none")])
+def test_the_summary_says_which_cells_were_trained_on(held_out, said):
+    adata = make_adata(with_zeros(24), TWO_MEANS, 2.0, test=np.arange(50) < held_out)
+    result = zicheck.d0(adata, held_out="test")
+    assert result.summary["decoder"]["trained_on"] == said
+    assert {"all": "flatters", "some": "all but", "none": "none of"}[said] in " ".join(
+        repr(result).split()
+    )
+
+
 def test_no_variance_gives_null():
     result = zicheck.check(make_adata(np.zeros((30, 2), int), np.zeros((30, 2)), 2.0))
     assert result.summary["zeros"]["d0"] is None

@@ -33,7 +33,7 @@ def offset_kind(job: Job) -> str:
     if job.dataset.offset is not None:
         return offset if isinstance(offset, str) else "array"
     if offset is not None:
-        return offset.lower()
+        return offset
     if job.options.method == "moments":
         return "none"
     return "decoder" if job.dataset.decoder else "library" if job.has_library else "none"
@@ -41,7 +41,7 @@ def offset_kind(job: Job) -> str:
 
 def refuse_moments_with_predictors(options: Options) -> None:
     offset = options.offset is not None and not (
-        isinstance(options.offset, str) and options.offset.lower() == "none"
+        isinstance(options.offset, str) and options.offset == "none"
     )
     if options.method == "moments" and (offset or options.covariates):
         problem = "moments take all cells as alike, so they have no offset and no covariates"
@@ -121,14 +121,17 @@ def compare_batch(
 ) -> Tables:
     """Rows in gene order; `gene` numbers the genes of the batch."""
     rows = Rows.of_cells(*batch)
-    counts, cells = rows.data[:, COUNTS], np.maximum(rows.weights.sum(axis=1), 1)
+    # Where the offset is 0, every family is certain of a zero: it counts, but tells nothing.
+    certain = ((batch[0] == 0) & (batch[1] == 0)).sum(axis=1)
+    counts, cells = rows.data[:, COUNTS], np.maximum(rows.weights.sum(axis=1) + certain, 1)
     mean = counts.sum(axis=1) / cells
+    squares = np.vecdot(rows.weights, (counts - mean[:, None]) ** 2) + certain * mean**2
     observed = {
         "gene": np.arange(len(rows)),
         "method": np.full(len(rows), "moments" if model == "moments" else "ml", dtype=object),
         "observed_mean": mean,
-        "observed_variance": np.vecdot(rows.weights, (counts - mean[:, None]) ** 2) / cells,
-        "observed_zeros": rows.total(ZEROS),
+        "observed_variance": squares / cells,
+        "observed_zeros": rows.total(ZEROS) + certain,
     }
     if isinstance(model, str):
         regression = Regression(rows)
@@ -139,9 +142,9 @@ def compare_batch(
         fits = by_likelihood(regression)
 
     largest, constant = counts.max(axis=1, initial=0), rows.constant()
-    frequencies, families = _observed_frequencies(rows, largest), []
+    frequencies, families = _observed_frequencies(rows, largest, observed["observed_zeros"]), []
     for fit in fits:
-        prediction = Prediction(regression, fit)
+        prediction = Prediction(regression, fit, certain)
         families.append(observed | _describe(fit, prediction, rows, constant))
         expected = np.concatenate([np.empty(0), *prediction.frequencies(largest)])
         valid = np.broadcast_to(fit.valid, len(rows))[frequencies["gene"]]
@@ -164,7 +167,7 @@ def _describe(
         "alpha": alpha,
         "pi": fit.counts.pi if fit.inflated else unknown,
         "aic": 2 * fit.n_params - 2 * loglik,
-        "bic": np.log(prediction.cells) * fit.n_params - 2 * loglik,
+        "bic": np.log(np.maximum(rows.weights.sum(axis=1), 1)) * fit.n_params - 2 * loglik,
     }
     predicted = {
         "mean": prediction.mean,
@@ -188,12 +191,12 @@ def _describe(
     }
 
 
-def _observed_frequencies(rows: Rows, largest: np.ndarray) -> dict[str, np.ndarray]:
+def _observed_frequencies(
+    rows: Rows, largest: np.ndarray, all_zeros: np.ndarray
+) -> dict[str, np.ndarray]:
     firsts = [count_classes(int(value)) for value in largest]
     observed = []
-    for first, (values, numbers), zeros in zip(
-        firsts, rows.histogram, rows.total(ZEROS), strict=True
-    ):
+    for first, (values, numbers), zeros in zip(firsts, rows.histogram, all_zeros, strict=True):
         observed.append(
             np.bincount(np.searchsorted(first, values, side="right") - 1, numbers, len(first))
         )

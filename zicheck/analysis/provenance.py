@@ -37,15 +37,23 @@ def heading(command: str, job: Job) -> dict[str, Any]:
     }
     if dataset.decoder is not None:
         info = dataset.decoder.info
-        trained_on = "all" if info.source == "builtin" else "unknown"
         summary["decoder"] = {
             **{
                 name: getattr(info, name)
                 for name in ("source", "family", "latent", "draws", "description")
             },
-            "trained_on": trained_on if dataset.held_out is None else "some",
+            "trained_on": _trained_on(job),
         }
     return summary
+
+
+def _trained_on(job: Job) -> str:
+    held_out = job.dataset.held_out
+    if held_out is None:
+        return "all" if job.decoder.info.source == "builtin" else "unknown"
+    if isinstance(held_out, np.ndarray) and (held_out.all() or not held_out.any()):
+        return "none" if held_out[0] else "all"
+    return "some"
 
 
 def closing(job: Job) -> dict[str, Any]:

@@ -25,10 +25,12 @@ def count_classes(largest: int) -> np.ndarray:
 class Prediction:
     """Each cell's positive counts follow the NB component's, times a weight."""
 
-    def __init__(self, regression: Regression, fit: FamilyFit) -> None:
+    def __init__(
+        self, regression: Regression, fit: FamilyFit, certain_zeros: np.ndarray | int = 0
+    ) -> None:
         rows, self._alpha = regression.rows, np.maximum(fit.counts.alpha, LEAST_ALPHA)
         used, alpha = rows.weights, self._alpha[:, None]
-        self.cells = np.maximum(used.sum(axis=1), 1)
+        self.cells = np.maximum(used.sum(axis=1) + certain_zeros, 1)
         log_mean = rows.data[:, OFFSET] + regression.linear(fit.counts.coefficients)
         self._mean = np.exp(log_mean.clip(-200, 60))
         log_zero = np.log1p(alpha * self._mean) / -alpha if fit.dispersed else -self._mean

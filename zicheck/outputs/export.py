@@ -14,6 +14,7 @@ import pandas as pd
 from anndata.io import write_elem
 from scipy.sparse import csr_array
 
+from zicheck.analysis.groups import annotation_names
 from zicheck.analysis.source import Source, Span
 from zicheck.blocks import Dataset, Parameters
 from zicheck.errors import InputError, UsageError
@@ -122,8 +123,7 @@ def _key(annotation: str) -> str:
 
 
 def _annotations(dataset: Dataset, options: Options) -> pd.DataFrame:
-    by = [name for name in options.by if name not in ("mean", "library")]
-    wanted = [dataset.batch, options.within, *by, *options.covariates]
+    wanted = [options.within, *annotation_names(dataset, tuple(options.by)), *options.covariates]
     columns = {}
     if isinstance(dataset.annotation, Annotations):
         for element in dataset.annotation.columns():

@@ -32,6 +32,7 @@ _CAUSES = {
 }
 _TRAINED_ON = {
     "all": "The model was fitted to these same cells, which flatters it.",
+    "none": "The model was trained on none of these cells.",
     "some": "The model was trained on all but the held-out {unit}.",
     "unknown": "Whether the model was trained on these cells is not known (see --held-out).",
 }
