@@ -69,7 +69,7 @@ def _quietly(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def measure(study: Study) -> list[dict]:
     seeds = [2 * len(SEEDS) * study.seed + seed for seed in SEEDS]
-    pi, called = np.hstack(list(study.map(_quietly, seeds)))
+    pi, called = map(np.concatenate, zip(*study.map(_quietly, seeds), strict=True))
     rows = [share_row("false calls", pi[called] == 0, "calls", most=MAX_FALSE)]
     for level in PIS:
         least = MIN_FOUND * (level == max(PIS))
