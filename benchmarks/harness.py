@@ -79,7 +79,7 @@ def seconds(function, repeats=1):
 
 
 def simulated(name, cells, genes, compression=None, decoder=True, **scenario):
-    """An .h5ad laid out as anndata does it, written once and then kept in the page cache."""
+    """An .h5ad with CSR counts and dense means, written once and read into the page cache."""
     path = DATA / f"{name}.h5ad"
     if not path.exists():
         print(f"Simulating {path.name}", file=sys.stderr)
