@@ -1,11 +1,13 @@
 """400,000 × 2,000 against a NumPy script, NumPy's draws, and reading the file alone."""
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
 
+import zicheck as api
 from benchmarks.harness import SHARED, USUAL, not_run, row, seconds, simulated, timed, zicheck
 
 CELLS, GENES = 400_000, 2_000
@@ -44,10 +46,6 @@ def _read_raw(path, threads=2):
 
 def _scan_seconds(path, command):
     """The time between the first and the last progress report of the scan."""
-    import time
-
-    import zicheck as api
-
     times = []
     getattr(api, command)(
         path, progress=lambda stage, *_: times.append((stage, time.perf_counter()))
@@ -55,21 +53,34 @@ def _scan_seconds(path, command):
     return np.ptp([moment for stage, moment in times if stage == "Scanning"])
 
 
+def _against_the_script(path, label):
+    """Each in turn, three times, so that both meet the same load on the machine."""
+    script = SHARED / "baseline_numpy.py"
+    rounds = []
+    for _ in range(3):
+        runs = {name: zicheck(name, path) for name in ("d0", "check")}
+        rounds.append(
+            runs | ({"script": timed(sys.executable, script, path)} if script.exists() else {})
+        )
+    best = {name: min(runs[name] for runs in rounds) for name in rounds[0]}
+    for name, run in best.items():
+        yield row(f"{label}: {name}", run.seconds, "s")
+    for name, least in (("d0", 4), ("check", 2)):
+        yield row(f"{label}: {name}, peak memory", best[name].megabytes, "MB", at_most=1_000)
+        if script.exists():
+            ratio = best["script"].seconds / best[name].seconds
+            yield row(f"{label}: {name} against the script", ratio, "×", at_least=least)
+        else:
+            yield not_run(f"{label}: {name} against the script", f"{script.name} is absent")
+
+
 def measure():
-    path = simulated("usual-400k", CELLS, GENES, **USUAL)
     zicheck("check", "sample_data/demo.h5ad")  # fills the kernels' cache
-    runs = {name: zicheck(name, path, repeats=3) for name in ("d0", "simulate", "check")}
-    for name, run in runs.items():
-        yield row(f"{name}: whole process", run.seconds, "s")
-        yield row(f"{name}: peak memory", run.megabytes, "MB", at_most=1_000)
-    if (script := SHARED / "baseline_numpy.py").exists():
-        baseline = timed(sys.executable, script, path, repeats=2).seconds
-        yield row("NumPy script for D0", baseline, "s")
-        yield row("d0 against the script", baseline / runs["d0"].seconds, "×", at_least=4)
-        yield row("check against the script", baseline / runs["check"].seconds, "×", at_least=2)
-    else:
-        yield not_run("against a NumPy script", "../shared/baseline_numpy.py is absent")
-    ratio = _numpy_replicates(path) / runs["simulate"].seconds
+    sparser = simulated("sparser-400k", CELLS, GENES, **USUAL | {"means": (0.002, 0.7)})
+    yield from _against_the_script(sparser, "11% positive")
+    path = simulated("usual-400k", CELLS, GENES, **USUAL)
+    yield from _against_the_script(path, "30% positive")
+    ratio = _numpy_replicates(path) / zicheck("simulate", path).seconds
     yield row("500 replicates against NumPy's draws", ratio, "×", at_least=500)
 
     reading = seconds(lambda: _read_with_h5py(path), repeats=3)

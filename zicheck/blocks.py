@@ -47,14 +47,12 @@ class Parameters:
     def mixture_mean(self) -> np.ndarray:
         return self.mean if self.pi is None else self.mean * (1 - self.pi)
 
-    def for_genes(self, genes: np.ndarray | slice) -> "Parameters":
-        def chosen(values: np.ndarray) -> np.ndarray:
-            if isinstance(genes, slice):
-                return np.ascontiguousarray(values[:, genes])
-            return values.take(genes, axis=1)
+    def each(self, change: Callable[[np.ndarray], np.ndarray]) -> "Parameters":
+        pi = None if self.pi is None else change(self.pi)
+        return Parameters(change(self.mean), change(self.alpha), pi)
 
-        pi = None if self.pi is None else chosen(self.pi)
-        return Parameters(chosen(self.mean), chosen(self.alpha), pi)
+    def for_genes(self, genes: np.ndarray) -> "Parameters":
+        return self.each(lambda values: values.take(genes, axis=1))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from statsmodels.discrete import count_model, discrete_model, truncated_model
 import zicheck
 from tests import reference
 from tests.reference import make_adata
+from zicheck.analysis import gather
 from zicheck.columns import FAMILIES
 from zicheck.errors import InputError, UsageError
 from zicheck.fitting.families import FamilyFit
@@ -186,3 +188,14 @@ def test_moments_say_when_exposures_are_unequal():
 
     assert codes(simulate(200, 30).X.toarray()) == ["unequal_exposure"]
     assert codes(np.random.default_rng(0).poisson(3, (200, 30))) == []
+
+
+def test_scratch_on_disk_gives_the_same_fits_or_says_that_the_disk_is_full(monkeypatch):
+    adata = simulate(600, 40)
+    expected = families(adata)
+    monkeypatch.setattr(gather, "_HELD_IN_MEMORY", 0)
+    assert families(adata).equals(expected)
+    if Path("/dev/full").exists():
+        monkeypatch.setattr(gather.tempfile, "TemporaryFile", lambda: Path("/dev/full").open("w+b"))
+        with pytest.raises(InputError, match="TMPDIR"):
+            families(adata)

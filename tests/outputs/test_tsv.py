@@ -57,3 +57,11 @@ def test_any_name_reads_back_exactly(seed, tmp_path):
 def test_names_that_are_all_numbers_stay_text(tmp_path):
     table = make_table("genes", {"gene": ["007", "1e5", "1.0"], "d0": [1.0, np.nan, 2.0]})
     pd.testing.assert_frame_equal(read_back(table, tmp_path), table)
+
+
+def test_numbers_are_written_as_printf_would():
+    rng = np.random.default_rng(0)
+    edges = [0, 1, 10, 1e-4, 0.1, 12.5, 999999999.99, 1e9, 9.99999999996, np.inf, 5e-324, 1e308]
+    values = np.r_[edges, rng.normal(size=20_000) * 10.0 ** rng.integers(-7, 13, 20_000)]
+    lines = "".join(tsv.tsv_chunks(pd.DataFrame({"d0": np.r_[values, np.nan]}))).split("\n")
+    assert lines == ["d0", *(f"{value:.10g}" for value in values), "", ""]

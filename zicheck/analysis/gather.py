@@ -1,6 +1,7 @@
 """Chosen genes of chosen cells, copied once to gene-major scratch and read back in batches."""
 
 import contextlib
+import io
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -99,8 +100,7 @@ def gather(
         (some, part_of[some]) for some in np.array_split(cells, tasks) if len(some) and len(genes)
     ]
     source = job.source if isinstance(exposure, str) else job.source.counts_only
-    # A file without a name, which nothing can leave behind.
-    with tempfile.SpooledTemporaryFile(int(job.options.memory * _HELD_IN_MEMORY)) as file:
+    with _scratch(4 * len(cells) * sum(map(len, layers)), job.options.memory) as file:
         gathered = GeneMajor(file, layers, parts)
         for tiles in job.executor.map(
             *(_collect, _Request(source, layers, exposure), items),
@@ -108,15 +108,33 @@ def gather(
             work=len(cells),
             task_bytes=source.block_bytes + 16 * _TILE_ENTRIES,
         ):
-            try:
+            with _writing():
                 for part, values in tiles.items():
                     gathered.append(part, values)
                 file.flush()
-            except OSError as error:
-                problem = f"scratch could not be written ({error.strerror})"
-                advice = "Set TMPDIR to a folder with more room, or choose fewer --genes."
-                raise InputError(tempfile.gettempdir(), problem, advice) from None
         yield gathered
+
+
+@contextlib.contextmanager
+def _scratch(size: int, memory: int) -> Iterator[IO[bytes]]:
+    """In memory, or a file without a name, which nothing can leave behind."""
+    with _writing():
+        file = io.BytesIO() if size <= memory * _HELD_IN_MEMORY else tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with contextlib.suppress(OSError):  # on a full disk, closing fails as the writing did
+            file.close()
+
+
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        problem = f"a copy of the genes to fit could not be written ({error.strerror})"
+        advice = "Set TMPDIR to a folder with more room, or choose fewer --genes."
+        raise InputError("the temporary folder", problem, advice) from None
 
 
 def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int, list[np.ndarray]]:

@@ -1,5 +1,6 @@
 """What the scan does with one block of cells."""
 
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from zicheck.blocks import Parameters, PosteriorDecoder
 from zicheck.execution import advance
 from zicheck.maths.entries import positive_loglik, zero_probabilities
 from zicheck.maths.margins import narrow_dense
+from zicheck.maths.strips import strip_of
 from zicheck.maths.zero_tables import add_probabilities, bin_means, tally_replicate, tally_zeros
 
 # A block is tall and worked through in strips of genes, whose tables then stay in the cache.
@@ -42,7 +44,7 @@ class Block:
     def _dense(self, strip: slice) -> np.ndarray:
         if self._whole_dense is None:
             self._whole_dense = narrow_dense(self._counts)
-        return self._whole_dense[:, strip].copy()
+        return strip_of(self._whole_dense, strip)
 
     def add(self) -> None:
         plan, sums, given, counts = self._plan, self._sums, self._given, self._counts
@@ -65,7 +67,11 @@ class Block:
 
     def _add_strip(self, strip: slice, moments: np.ndarray) -> np.ndarray:
         """Returns the strip's part of each cell's log-likelihood."""
-        plan, sums, given = self._plan, self._sums, self._given.for_genes(strip)
+        plan, sums, given = (
+            self._plan,
+            self._sums,
+            self._given.each(partial(strip_of, columns=strip)),
+        )
         mean = given.mixture_mean
         # Sums per gene and cell need only the number of zeros, unless a count can be impossible.
         by_entry = (

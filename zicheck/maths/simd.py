@@ -93,6 +93,20 @@ def keep_largest(_: Any, target: Any, start: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, values: Any, position: Any) -> Any:
+    """Starts to fetch values[position]. An address past the array's end does no harm."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
+        return context.get_dummy_value()
+
+    return types.none(values, types.int64), build
+
+
+@intrinsic
 def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
     """The same bits as another type."""
 

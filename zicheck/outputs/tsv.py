@@ -1,9 +1,12 @@
 """Tables as TSV that spreadsheets take as text, and that reads back to the exact names."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+import orjson
 import pandas as pd
 
 from zicheck.columns import COLUMNS
@@ -22,20 +25,30 @@ def _field(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def _values(column: pd.Series) -> tuple[str, list]:
-    """A %-format and the values to fill it with."""
-    missing = column.isna().to_numpy()
-    code = "%.10g" if column.dtype.kind == "f" else "%s"
-    values = column.tolist()
-    if missing.any():
-        values = ["" if gap else code % v for v, gap in zip(values, missing.tolist(), strict=True)]
-        code = "%s"
+def _decimals(values: np.ndarray) -> list[str]:
+    """What %.10g gives, but several times as fast wherever it writes no exponent."""
+    sizes = np.where(values == 0, 1, abs(values))
+    odd = np.flatnonzero(~((sizes >= 1e-4) & (sizes < 1e9)))
+    sizes[odd] = 1
+    scale = 10.0 ** (9 - np.floor(np.log10(sizes)))
+    rounded = np.rint(values.clip(-1e9, 1e9) * scale) / scale
+    text = orjson.dumps(rounded, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    texts = (text[1:-1] + ",").replace(".0,", ",").split(",")[:-1]
+    for position, value in zip(odd.tolist(), values[odd].tolist(), strict=True):
+        texts[position] = "" if math.isnan(value) else f"{value:.10g}"
+    return texts
+
+
+def _values(column: pd.Series) -> list:
+    if column.dtype.kind == "f":
+        return _decimals(column.to_numpy(np.float64, na_value=np.nan))
+    values = column.to_numpy(object, na_value="").tolist()
     if column.dtype.kind == "O":
         # One search over the whole chunk spares the usual names a search each.
         joined = "\0" + "\0".join(map(str, values))
         if _ANY_SPECIAL.search(joined) or any(mark in joined for mark in '"\t\r\n'):
             values = [_field(str(value)) for value in values]
-    return code, values
+    return values
 
 
 def tsv_chunks(table: pd.DataFrame) -> Iterator[str]:
@@ -44,10 +57,10 @@ def tsv_chunks(table: pd.DataFrame) -> Iterator[str]:
     width = table.shape[1]
     for start in range(0, len(table), _CHUNK_ROWS):
         rows = table.iloc[start : start + _CHUNK_ROWS]
-        codes, flat = [""] * width, [None] * rows.size
+        flat = [None] * rows.size
         for position, (_, column) in enumerate(rows.items()):
-            codes[position], flat[position::width] = _values(column)
-        yield (("\t".join(codes) + "\n") * len(rows)) % tuple(flat)
+            flat[position::width] = _values(column)
+        yield (("\t".join(["%s"] * width) + "\n") * len(rows)) % tuple(flat)
 
 
 def read_tsv(path: Path) -> pd.DataFrame:
