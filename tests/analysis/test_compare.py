@@ -1,4 +1,5 @@
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -196,6 +197,6 @@ def test_scratch_on_disk_gives_the_same_fits_or_says_that_the_disk_is_full(monke
     monkeypatch.setattr(gather, "_HELD_IN_MEMORY", 0)
     assert families(adata).equals(expected)
     if Path("/dev/full").exists():
-        monkeypatch.setattr(gather.tempfile, "TemporaryFile", lambda: Path("/dev/full").open("w+b"))
+        monkeypatch.setattr(gather.tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b"))
         with pytest.raises(InputError, match="TMPDIR"):
             families(adata)
