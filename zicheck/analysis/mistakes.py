@@ -39,6 +39,14 @@ class Probe:
     alpha: np.ndarray
     pi: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: list["Probe"]) -> "Probe":
+        fields = {name: [vars(part)[name] for part in parts] for name in vars(parts[0])}
+        per_gene = {
+            name: np.sum(fields.pop(name), axis=0) for name in ("gene_totals", "predicted_genes")
+        }
+        return cls(**per_gene, **{name: np.concatenate(each) for name, each in fields.items()})
+
     @property
     def library(self) -> np.ndarray:
         return self.cell_totals.sum(axis=1)
@@ -52,7 +60,11 @@ class Probe:
 def check_decoder(job: Job) -> list[Finding]:
     """Raises for what cannot be right, and returns what is doubtful."""
     cells = sample(np.arange(job.cells), seed=0, size=_PROBE_CELLS)
-    (probe,) = job.executor.map(_probe, job.source, [cells], stage="", work=0, task_bytes=0)
+    runs = np.split(cells, range(RUN, len(cells), RUN))
+    parts = job.executor.map(
+        _probe, job.source, runs, stage="", work=0, task_bytes=job.source.block_bytes
+    )
+    probe = Probe.joined([probe for part in parts for probe in part])
     info = job.decoder.info
     for problem, advice in _refusals(probe, info):  # the first names the likeliest cause
         raise InputError(f"{job.dataset.place} ({info.description})", problem, advice)
@@ -60,25 +72,27 @@ def check_decoder(job: Job) -> list[Finding]:
     return findings + list(_extra_zeros(probe) if info.family == "zinb" else ())
 
 
-def _probe(source: Source, cells: np.ndarray) -> Probe:
+def _probe(source: Source, cells: np.ndarray) -> list[Probe]:
     genes = source.counts.shape[1]
     some = np.unique(np.linspace(0, genes - 1, min(genes, _PROBE_GENES)).astype(int))
-    gene_totals, predicted_genes, parts = np.zeros((genes, 2)), np.zeros(genes), []
-    for span, block, rows in source.blocks_with(cells):
-        given = source.parameters(span, block)
-        counts, mean = block[rows].toarray(), given.mixture_mean[rows]
-        gene_totals += np.column_stack([counts[half::2].sum(axis=0) for half in (0, 1)])
-        predicted_genes += mean.sum(axis=0, dtype=float)
-        pi = np.zeros((1, genes), np.float32) if given.pi is None else given.pi
-        entries = [
-            np.broadcast_to(part[:, some], (block.shape[0], len(some)))[rows]
-            for part in (given.mean, given.alpha, pi)
-        ]
-        halves = np.column_stack([counts[:, half::2].sum(axis=1) for half in (0, 1)])
-        sums = (values.sum(axis=1, dtype=float) for values in (mean, given.mean[rows]))
-        parts.append((halves, *sums, counts[:, some], *entries))
-    cell_totals, predicted_cells, *rest = map(np.concatenate, zip(*parts, strict=True))
-    return Probe(cell_totals, gene_totals, predicted_cells, predicted_genes, *rest)
+    probes = []
+    for span, block, _ in source.blocks_with(cells):
+        given, counts = source.parameters(span, block), block.toarray()
+        chosen, mixture = given.for_genes(some), given.mixture_mean
+        pi = np.zeros(1, np.float32) if chosen.pi is None else chosen.pi
+        probe = Probe(
+            cell_totals=np.column_stack([counts[:, half::2].sum(axis=1) for half in (0, 1)]),
+            gene_totals=np.column_stack([counts[half::2].sum(axis=0) for half in (0, 1)]),
+            predicted_cells=mixture.sum(axis=1, dtype=float),
+            predicted_genes=mixture.sum(axis=0, dtype=float),
+            component_sums=given.mean.sum(axis=1, dtype=float),
+            counts=counts.take(some, axis=1),
+            mean=chosen.mean,
+            alpha=np.broadcast_to(chosen.alpha, chosen.mean.shape),
+            pi=np.broadcast_to(pi, chosen.mean.shape),
+        )
+        probes.append(probe)
+    return probes
 
 
 def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -168,7 +168,8 @@ def _fit_to_offset(
     """A factor on the decoder's means (1 unless `scaled`) and alpha, from the training data."""
     margins = job.margins
     factor, alpha = np.ones(len(margins.totals)), np.zeros(len(margins.totals))
-    genes = genes[margins.totals[genes] > 0]
+    # A sparse gene with no count above 1 shows nothing beyond the Poisson.
+    genes = genes[(job.testable | (margins.totals > margins.nonzeros))[genes]]
     grids = [
         OffsetGrid(
             some, margins.means[some], min(margins.largest, int(margins.totals[some].max())), fine

@@ -1,6 +1,5 @@
 """Tables as TSV that spreadsheets take as text, and that reads back to the exact names."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,15 +26,15 @@ def _field(text: str) -> str:
 
 def _decimals(values: np.ndarray) -> list[str]:
     """What %.10g gives, but several times as fast wherever it writes no exponent."""
-    sizes = np.where(values == 0, 1, abs(values))
+    sizes = np.where((values == 0) | np.isnan(values), 1, abs(values))
     odd = np.flatnonzero(~((sizes >= 1e-4) & (sizes < 1e9)))
     sizes[odd] = 1
     scale = 10.0 ** (9 - np.floor(np.log10(sizes)))
     rounded = np.rint(values.clip(-1e9, 1e9) * scale) / scale
     text = orjson.dumps(rounded, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-    texts = (text[1:-1] + ",").replace(".0,", ",").split(",")[:-1]
+    texts = (text[1:-1] + ",").replace(".0,", ",").replace("null", "").split(",")[:-1]
     for position, value in zip(odd.tolist(), values[odd].tolist(), strict=True):
-        texts[position] = "" if math.isnan(value) else f"{value:.10g}"
+        texts[position] = f"{value:.10g}"
     return texts
 
 
