@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from contextlib import redirect_stdout
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -54,18 +55,17 @@ def _peer(folder: Path) -> dict:
     return {"seconds": seconds(PEER_REPLICATES)}
 
 
-def _zicheck(folder: Path) -> dict:
+def _zicheck(replicates: int, folder: Path) -> dict:
     import zicheck
 
-    def seconds(replicates: int) -> float:
+    def seconds(number: int) -> float:
         start = time.process_time()
         data = folder / "adata.h5ad"
-        zicheck.simulate(data, model=folder, latent="posterior", replicates=replicates, threads=1)
-        return (time.process_time() - start) / replicates
+        zicheck.simulate(data, model=folder, latent="posterior", replicates=number, threads=1)
+        return (time.process_time() - start) / number
 
-    seconds(FEW)  # imports scvi-tools and loads the kernels
-    few = _peak_megabytes()
-    return {"seconds": seconds(MANY), "few": few, "many": _peak_megabytes()}
+    seconds(2)  # imports scvi-tools and loads the kernels
+    return {"seconds": seconds(replicates), "megabytes": _peak_megabytes()}
 
 
 def _peak_megabytes() -> float:
@@ -75,7 +75,12 @@ def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
-_STEPS = {"train": _train, "peer": _peer, "zicheck": _zicheck}
+_STEPS = {
+    "train": _train,
+    "peer": _peer,
+    "few": partial(_zicheck, FEW),
+    "many": partial(_zicheck, MANY),
+}
 
 
 def _in_new_process(step: str, folder: Path) -> dict:
@@ -90,16 +95,18 @@ def measure() -> list[dict]:
     with tempfile.TemporaryDirectory() as scratch:
         _in_new_process("train", Path(scratch))
         for family in FAMILIES:
-            peer, ours = (_in_new_process(s, Path(scratch, family)) for s in ("peer", "zicheck"))
+            peer, few, ours = (
+                _in_new_process(s, Path(scratch, family)) for s in ("peer", "few", "many")
+            )
             name = f"posterior replicate, {family.upper()}"
             rows += [
                 row(f"{name}: scvi.criticism", peer["seconds"] * per_entry, "ns per entry"),
                 row(f"{name}: zicheck", ours["seconds"] * per_entry, "ns per entry"),
                 row(f"{name}: speed per core", peer["seconds"] / ours["seconds"], "×", at_least=10),
-                row(f"{name}: peak memory at {FEW}", ours["few"], "MB"),
+                row(f"{name}: peak memory at {FEW}", few["megabytes"], "MB"),
                 row(
                     f"{name}: at {MANY} against {FEW}",
-                    ours["many"] / ours["few"],
+                    ours["megabytes"] / few["megabytes"],
                     "×",
                     at_most=1.05,
                 ),
