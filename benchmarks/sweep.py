@@ -4,6 +4,7 @@ import gzip
 import tempfile
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import anndata
@@ -90,6 +91,12 @@ def _other_commands():
     yield _both(name, "check", path, by="donor")
     yield _both(name, "check", path, within="donor")
     yield _both(name, "inspect", path)
+    if find_spec("distributed"):
+        yield row(
+            f"{name}: check --scheduler local",
+            zicheck("check", path, "--scheduler", "local").seconds,
+            "s",
+        )
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         yield row(f"{name}: export", zicheck("export", path, folder / "out.h5ad").seconds, "s")

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -107,7 +108,9 @@ class DaskExecutor:
         from distributed import KilledWorker
 
         def submit(*call: Any) -> Any:
-            return self._client.submit(*call, key=f"zicheck-{uuid.uuid4().hex}")
+            with warnings.catch_warnings():  # batches of genes travel with their tasks by design
+                warnings.filterwarnings("ignore", "Sending large graph")
+                return self._client.submit(*call, key=f"zicheck-{uuid.uuid4().hex}")
 
         parcel, done = submit(_Parcel(shared)), 0
         futures = (submit(_on_worker, task, parcel, _Parcel(item)) for item in items)
