@@ -18,6 +18,7 @@ PARTS = {
     "power": power.measure,
     "blind_spots": blind_spots.measure,
     "scvi": scvi_retraining.measure,
+    "scvi_panels": scvi_retraining.measure_panels,
 }
 
 
@@ -46,7 +47,7 @@ def main(argv: list[str] | None = None) -> int:
         study = Study(arguments.share, seed=arguments.seed, map=pool.map)
         for part in arguments.parts or PARTS:
             print(f"\n{part}", flush=True)
-            if part == "scvi" and not find_spec("scvi"):
+            if part.startswith("scvi") and not find_spec("scvi"):
                 print("NOT RUN: it needs scvi-tools (make install-all).")
                 continue
             measured = PARTS[part](study)

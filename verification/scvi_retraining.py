@@ -1,4 +1,4 @@
-"""False calls under a trained two-batch scVI.
+"""False calls under a trained two-batch scVI, and zeros that an scVI of few genes learns.
 
 For each seed: train scVI on simulated cells of two batches; draw NB counts from that model, so that
 the truth is known; plant extra zeros in some genes; train a new scVI on the result; and check it.
@@ -6,6 +6,7 @@ the truth is known; plant extra zeros in some genes; train a new scVI on the res
 
 import logging
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from anndata import AnnData
@@ -21,6 +22,8 @@ PLANTED, PIS, MIN_PLANTED_MEAN = 45, (0.05, 0.1, 0.3), 1.0
 FIRST_EPOCHS, EPOCHS = 60, 200
 MAX_FALSE = 0.05
 MIN_FOUND = 0.9  # of the genes with the largest pi, so that making no calls cannot pass
+PANEL_CELLS, PANEL_GENES, PANEL_PLANTED, PANEL_EPOCHS = 800, 100, 8, 400
+MAX_CLEARED = 0.05
 
 
 def _trained(counts: np.ndarray, like: AnnData, epochs: int, seed: int):
@@ -58,18 +61,45 @@ def _one_seed(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return pi, (genes.verdict == "excess").to_numpy()
 
 
-def _quietly(seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _one_panel(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each gene's true pi, verdict and cause. Few genes leave latent dimensions to spare."""
+    causes = {"excess": PANEL_PLANTED}
+    cells = simulate(PANEL_CELLS, PANEL_GENES, seed, causes=causes, planted_means=(3, 30))
+    model = _trained(cells.X, cells, PANEL_EPOCHS, seed)
+    genes = zicheck.check(model.adata, model=model, threads=1).genes
+    return cells.var.true_pi.to_numpy(), genes.verdict.to_numpy(), genes.cause.to_numpy()
+
+
+def _quietly(trial: Callable, seed: int) -> tuple[np.ndarray, ...]:
     import torch
 
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     with warnings.catch_warnings(action="ignore"):
-        return _one_seed(seed)
+        return trial(seed)
+
+
+def _over_seeds(study: Study, trial: Callable) -> list[np.ndarray]:
+    seeds = [2 * len(SEEDS) * study.seed + seed for seed in SEEDS]
+    outcomes = study.map(_quietly, [trial] * len(seeds), seeds)
+    return [np.concatenate(parts) for parts in zip(*outcomes, strict=True)]
+
+
+def measure_panels(study: Study) -> list[dict]:
+    pi, verdict, cause = _over_seeds(study, _one_panel)
+    planted, doubted = verdict[pi > 0], cause == "decoder_alone"
+    return [
+        share_row(
+            "extra zeros called no_excess", planted == "no_excess", "genes", most=MAX_CLEARED
+        ),
+        share_row("extra zeros called excess", planted == "excess", "genes"),
+        share_row("extra zeros put down to the decoder alone", doubted[pi > 0], "genes"),
+        share_row("sound genes put down to it", doubted[pi == 0], "genes", most=0.01),
+    ]
 
 
 def measure(study: Study) -> list[dict]:
-    seeds = [2 * len(SEEDS) * study.seed + seed for seed in SEEDS]
-    pi, called = map(np.concatenate, zip(*study.map(_quietly, seeds), strict=True))
+    pi, called = _over_seeds(study, _one_seed)
     rows = [share_row("false calls", pi[called] == 0, "calls", most=MAX_FALSE)]
     for level in PIS:
         least = MIN_FOUND * (level == max(PIS))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 VERDICTS = ("no_excess", "isolated_excess", "widespread_excess", "cannot_tell")
 GENE_VERDICTS = ("excess", "no_excess", "cannot_tell")
+DECODER_ALONE = "decoder_alone"  # the cause that leaves a gene's verdict open
 
 # In the order in which to repair them.
 FINDING_CODES = {
@@ -13,6 +14,7 @@ FINDING_CODES = {
     "pi_above_zero_rate": "pi alone predicts more zeros than there are; it may be 1 - pi.",
     "total_misfit": "The predicted total is far from the observed one.",
     "impossible_counts": "Counts are positive where the decoder allows only zero.",
+    "unconfirmed_zeros": "Nothing but the decoder's means explains some genes' zeros.",
     "means_misfit": "The typical gene's predicted total is far from its observed one.",
     "dispersion_misfit": "Many genes' zeros are explained by refitting the dispersion.",
     "library_misfit": "The misfit of the zeros follows library size.",

@@ -39,7 +39,8 @@ def test_q_matches_scipy():
 )
 def test_whole_verdict(excess, clear, tested, expected):
     verdicts = np.repeat(["excess", "no_excess", "cannot_tell"], [excess, clear, 7])
-    assert whole_verdict(verdicts, tested)["verdict"] == expected
+    genes = {"verdict": verdicts, "cause": np.full(len(verdicts), None)}
+    assert whole_verdict(genes, tested)["verdict"] == expected
 
 
 @pytest.mark.parametrize("cells", [150, 1_500])
@@ -84,6 +85,45 @@ def test_extra_zeros_in_one_batch_are_found_within_it():
     assert set(table[table.verdict == "excess"].gene) <= set(adata.var_names[:10])
     alone = zicheck.check(adata[second].copy()).tables["genes"]
     assert table[table.group == "second"].verdict.tolist() == alone.verdict.tolist()
+
+
+def with_means_that_know_the_zeros(kept):
+    """The first genes are off where not `kept`, and the decoder says so."""
+    adata = simulate(len(kept), 80, seed=15, means=(1, 20))
+    counts, some = adata.X.toarray(), slice(kept.shape[1])
+    mu = adata.layers["mu"]
+    mu[:, some] *= 10 / mu[:, some].mean(axis=0) * np.where(kept, 1, 0.005)
+    theta = adata.var.theta.to_numpy(float)[some]
+    counts[:, some] = reference.draw_counts(np.random.default_rng(1), mu[:, some], theta)
+    adata.X = counts
+    return adata
+
+
+def test_zeros_that_only_the_decoder_explains_leave_the_verdict_open():
+    adata = with_means_that_know_the_zeros(np.random.default_rng(0).random((1_000, 3)) > 0.25)
+    result = zicheck.check(adata)
+    assert result.verdict == "cannot_tell"
+    assert result.genes.query("cause == 'decoder_alone'").index.tolist() == [0, 1, 2]
+    assert set(result.genes.verdict[:3]) == {"cannot_tell"}
+    assert codes(result) == ["unconfirmed_zeros"]
+    assert "gene0, gene1" in result.summary["findings"][0]["message"]
+    assert set(zicheck.check(adata, model="builtin").genes.verdict[:3]) == {"excess"}
+
+
+def test_an_annotation_or_another_gene_bears_out_the_decoder():
+    kept = np.random.default_rng(0).random((1_000, 1)) > 0.25
+    adata = with_means_that_know_the_zeros(kept)
+    adata.obs["donor"] = np.where(kept[:, 0], "first", "second")
+    assert zicheck.check(adata).verdict == "cannot_tell"
+    assert zicheck.check(adata, by="donor").verdict == "no_excess"
+    assert zicheck.check(with_means_that_know_the_zeros(kept[:, [0, 0]])).verdict == "no_excess"
+
+
+def test_means_that_foretell_every_gene_are_taken_as_given():
+    rng = np.random.default_rng(0)
+    mu = np.exp(rng.uniform(np.log(0.01), np.log(100), (1_000, 40)))
+    result = zicheck.check(make_adata(reference.draw_counts(rng, mu, 5.0), mu, 5.0))
+    assert result.summary["gene_verdicts"]["no_excess"] == 40
 
 
 def test_bootstrap_is_for_flagged_genes_and_calibrated():

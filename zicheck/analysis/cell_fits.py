@@ -13,6 +13,7 @@ from zicheck.analysis.groups import Grouping
 from zicheck.analysis.job import Job
 from zicheck.analysis.refits import REFIT, Batch, Stage
 from zicheck.analysis.training import choose_features, components_of
+from zicheck.analysis.witnesses import witnessed
 from zicheck.fitting.components import FOLDS
 from zicheck.fitting.design import Covariates, Design
 
@@ -79,6 +80,19 @@ class CellFits:
         for (_, some), outcome in zip(chosen, outcomes, strict=True):
             records[some] = outcome
         return records[wanted]
+
+    def witnessed(self, wanted: np.ndarray) -> np.ndarray:
+        """Those of a mask of genes whose zeros other genes bear out."""
+        features, found = choose_features(self.job)[0], np.zeros(len(wanted), bool)
+        for fold in np.unique(self._folds[wanted]):
+            some = np.flatnonzero(wanted & (self._folds == fold))
+            genes, design = self.tested.genes[some], self._stages[fold][-1].design
+            others = (
+                (batch, self.gathered.counts(batch, self.part))
+                for batch in batches(features, len(self.cells))
+            )
+            found[some] = witnessed(design, genes, self.gathered.counts(genes, self.part), others)
+        return found
 
     def bootstrap(self, wanted: np.ndarray, kept: np.ndarray) -> list[float]:
         """Each gene on the design of the stage that was kept for it; 0 is the offset alone."""

@@ -72,7 +72,7 @@ def judge(
         leading = job.genes[_leading(genes, np.isin(job.genes, wanted))]
         families = compare_batch(None, (gathered.counts(leading), gathered.exposure(leading)))
 
-    summary = whole_verdict(genes["verdict"], len(tested.genes))
+    summary = whole_verdict(genes, len(tested.genes))
     summary["assessment"] = {
         "tested": len(tested.genes),
         "assessed": int((genes["verdict"] != "cannot_tell").sum()),
@@ -126,7 +126,7 @@ def judge_within(
             assessment = Assessment(tested, records, sizes[part], options)
             assessment.complete(CellFits(job, tested, others, gathered, part))
             columns = assessment.columns(job.genes)
-            summaries[name] = {"cells": sizes[part], **whole_verdict(columns["verdict"], len(some))}
+            summaries[name] = {"cells": sizes[part], **whole_verdict(columns, len(some))}
             labels = {"by": within.by, "group": name, "cells": len(parts[part])}
             tables.append(pd.DataFrame({"gene": job.dataset.genes[job.genes], **labels, **columns}))
     return {"by": within.by, "groups": summaries}, pd.concat(tables, ignore_index=True)

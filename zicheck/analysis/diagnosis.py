@@ -10,7 +10,8 @@ import pandas as pd
 from zicheck.analysis.groups import grouping_name
 from zicheck.analysis.job import Job
 from zicheck.analysis.zero_checks import Columns, ZeroChecks
-from zicheck.findings import Finding
+from zicheck.findings import DECODER_ALONE, Finding
+from zicheck.readers.source import listing
 
 _MEANS_ERROR = 0.2  # of the median gene's total; trained models stay under 0.1
 _LEAST_EXPECTED_COUNTS = 20
@@ -53,6 +54,7 @@ def _misfits(
     checks: ZeroChecks, genes: Columns, groups: Columns | None, summary: dict[str, Any]
 ) -> Iterator[Finding]:
     yield from _means(checks, genes)
+    yield from _unconfirmed(genes)
     yield from _overall(summary)
     assessment = summary.get("assessment", {"causes": {}, "tested": 0})
     enough = max(_LEAST_GENES, _LEAST_GENE_SHARE * assessment["tested"])
@@ -86,6 +88,16 @@ def _means(checks: ZeroChecks, genes: Columns) -> Iterator[Finding]:
             "wrong means. Train the model longer, or check how the means were extracted."
         )
         yield Finding("means_misfit", message)
+
+
+def _unconfirmed(genes: Columns) -> Iterator[Finding]:
+    if "cause" in genes and len(names := genes["gene"][genes["cause"] == DECODER_ALONE]):
+        message = (
+            f"Only the decoder's means explain the zeros of {listing(names)}, and an autoencoder "
+            "can copy zeros from the counts. Give --by any annotation that the model used, or "
+            "judge these genes with --model builtin."
+        )
+        yield Finding("unconfirmed_zeros", message)
 
 
 def impossible_counts(number: int) -> Iterator[Finding]:

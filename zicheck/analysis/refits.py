@@ -15,17 +15,19 @@ from zicheck.fitting.profile import pi_interval
 from zicheck.fitting.regression import Fit, Regression
 from zicheck.fitting.rows import Entries, Rows
 from zicheck.maths.entries import unfold, zero_probabilities
-from zicheck.maths.likelihood import INFLATED, OFFSET
+from zicheck.maths.likelihood import INFLATED, OFFSET, ZEROS
 
 EXPLAINED_P = 0.01
 NO_CAUSE = -1
 
 # One record per gene. `shift` is the change in expected zeros per cell when the means are
 # refitted and the dispersion is left as given; `spread` is then the zeros' variance per cell.
+# `zeros` is their observed share, and `foretold` the share of their variance that lies in the
+# refitted NB's P(0).
 REFIT = np.dtype(
     [(name, float) for name in ("lr", "pi", "pi_low", "pi_high", "cells", "set_aside")]
-    + [("shift", float), ("spread", float), ("bootstrap_p", float), ("usable", bool)]
-    + [("stage", int), ("cause", int), ("offset_lr", float)]
+    + [(name, float) for name in ("shift", "spread", "zeros", "foretold", "bootstrap_p")]
+    + [("offset_lr", float), ("usable", bool), ("stage", int), ("cause", int)]
 )
 
 _NEGLIGIBLE_MEAN = 0.003
@@ -102,6 +104,9 @@ def _on_offset(
     before = _zero_shares(pair.regression, np.zeros((len(rows), 1)), given_alpha)[0]
     after, records["spread"] = _zero_shares(pair.regression, pair.nb.coefficients, given_alpha)
     records["shift"], records["offset_lr"] = after - before, pair.lr
+    zeros, spread = _zero_shares(pair.regression, pair.nb.coefficients, pair.nb.alpha)
+    records["foretold"] = 1 - spread / (zeros * (1 - zeros) + 1e-100)
+    records["zeros"] = rows.total(ZEROS) / np.maximum(records["cells"], 1)
     records["usable"], records["cause"], records["bootstrap_p"] = True, NO_CAUSE, np.nan
     return pair, records
 
@@ -150,18 +155,14 @@ def refit_without_offset(stages: list[Stage], batch: Batch) -> np.ndarray:
     """
     design, (pair, records) = stages[-1].design, _refit_offset(batch)
     rows, genes = pair.regression.rows, np.arange(len(records))
-    free_rows = rows.take(genes)
-    free_rows.data[:, OFFSET] = 0
-    regression = Regression(free_rows, design, RIDGE)
-    free = _Pair.fitted(regression, regression.first_guess())
-    free_loglik = free.zinb.loglik + free_rows.constant()
+    free = _without_offset(rows, design)
+    free_loglik = free.zinb.loglik + free.regression.rows.constant()
 
     def trusted(gene: int) -> bool:
         own = rows.take(np.array([gene]))
         fixed = Regression(own, design, RIDGE).fit(pair.zinb.take(np.array([gene])), INFLATED)
-        if (fixed.loglik + own.constant())[0] - free_loglik[
-            gene
-        ] < _INFORMATIVE * own.weights.sum():
+        added = (fixed.loglik + own.constant())[0] - free_loglik[gene]
+        if added < _INFORMATIVE * own.weights.sum():
             return False
         sloped = Design(np.column_stack([design.matrix[:, 1:], own.data[0, OFFSET]]))
         gain = Regression(own, sloped, RIDGE).fit(fixed, INFLATED).loglik - fixed.loglik
@@ -174,6 +175,24 @@ def refit_without_offset(stages: list[Stage], batch: Batch) -> np.ndarray:
     free.record(records, genes, genes)
     advance(len(records))
     return records
+
+
+def refit_unaided(stages: list[Stage], batch: Batch) -> np.ndarray:
+    """The likelihood ratio and pi on all covariates, with no help from the decoder's means."""
+    rows = Rows.of_cells(batch.counts, batch.exposure)
+    trimmed = fit_without_outliers(rows, rows.cell_entries())
+    free = _without_offset(trimmed.regression.rows, stages[-1].design)
+    records = np.zeros(len(rows), REFIT)
+    records["lr"], records["pi"] = free.lr, free.zinb.pi
+    advance(len(records))
+    return records
+
+
+def _without_offset(rows: Rows, design: Design) -> _Pair:
+    rows = rows.take(np.arange(len(rows)))
+    rows.data[:, OFFSET] = 0
+    regression = Regression(rows, design, RIDGE)
+    return _Pair.fitted(regression, regression.first_guess())
 
 
 def trace_surplus(stages: list[Stage], batch: Batch) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The verdict's rules: an excess of zeros must survive every simpler explanation."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from zicheck.analysis import refits
 from zicheck.analysis.cell_fits import CellFits, Task, Tested
 from zicheck.analysis.refits import EXPLAINED_P, NO_CAUSE, boundary_p
-from zicheck.findings import GENE_VERDICTS
+from zicheck.findings import DECODER_ALONE, GENE_VERDICTS
 from zicheck.options import Options
 
 _EXPLAINED_D0 = 2.33
@@ -17,6 +18,8 @@ _WIDESPREAD_GENES, _WIDESPREAD_SHARE = 5, 0.05
 _LEAST_TRACED_SURPLUS = 0.005  # zeros per cell that are worth tracing to a covariate
 _WEAK_LR, _WEAK_LR_PER_CELL = 25.0, 0.01  # what a decoder's reuse of the counts can give
 _UNCHANGED = 0.8  # covariates that leave this share of a sample's ratio explain nothing
+_MOST_LEARNT = 10  # scVI's latent dimensions
+_FORETOLD = 0.4  # genes whose zeros an scVI had learnt showed 0.5 and more
 
 
 def adjusted(p: np.ndarray) -> np.ndarray:
@@ -39,7 +42,8 @@ class Assessment:
         usable = self._records["usable"]
         # While some p are unknown, a gene's q is known only to be at least its p.
         least_q = self._q() if usable.all() else boundary_p(self._records["lr"])
-        return self._tested.genes[~usable | (least_q < self._options.fdr) | self._traceable()]
+        doubtful = (least_q < self._options.fdr) | self._traceable() | self._foretold()
+        return self._tested.genes[~usable | doubtful]
 
     def complete(self, fits: CellFits) -> None:
         records, info = self._records, fits.job.decoder.info
@@ -67,9 +71,32 @@ class Assessment:
         if weak.any() and "cell_structure" in fits.causes:
             new = fits.on_covariates(refits.refit_without_offset, weak)
             self._replace(weak, new, new["usable"])
+        if info.source != "builtin":
+            self._doubt_foretold_zeros(fits)
         if self._options.bootstrap:
             flagged = self._verdicts() == "excess"
             records["bootstrap_p"][flagged] = fits.bootstrap(flagged, records["stage"])
+
+    def _doubt_foretold_zeros(self, fits: CellFits) -> None:
+        """An autoencoder can read a gene's extra zeros off the gene itself, and so hide them.
+
+        Its bottleneck carries only a few genes in that way, never most of them.
+        """
+        options, doubted = self._options, self._foretold()
+        most = 2 * doubted.sum() > (self._records["zeros"] >= options.clear_pi).sum()
+        doubted &= self._verdicts() == "no_excess"
+        if not doubted.any() or (most and doubted.sum() > _MOST_LEARNT):
+            return
+        if "cell_structure" in fits.causes:
+            new = fits.on_covariates(refits.refit_unaided, doubted)
+            significant = boundary_p(new["lr"]) < options.fdr / len(doubted)
+            doubted[doubted] = significant & (new["pi"] >= options.clear_pi)
+            self._cause[doubted & ~fits.witnessed(doubted)] = DECODER_ALONE
+
+    def _foretold(self) -> np.ndarray:
+        """Genes with many zeros, where the decoder's means tell in which cells."""
+        records = self._records
+        return (records["zeros"] >= self._options.clear_pi) & (records["foretold"] >= _FORETOLD)
 
     def _explain(self, fits: CellFits, task: Task, wanted: np.ndarray) -> np.ndarray:
         """Runs a task on a mask of genes, and notes the causes that it finds."""
@@ -107,6 +134,7 @@ class Assessment:
     def _verdicts(self) -> np.ndarray:
         excess = (self._q() < self._options.fdr) & self._large_enough()
         clear = self._records["pi_high"] < self._options.clear_pi
+        clear &= self._cause != DECODER_ALONE
         return np.select([excess, clear], ["excess", "no_excess"], "cannot_tell").astype(object)
 
     def columns(self, genes: np.ndarray) -> dict[str, np.ndarray]:
@@ -124,14 +152,15 @@ class Assessment:
         return columns
 
 
-def whole_verdict(verdicts: np.ndarray, tested: int) -> dict[str, Any]:
-    numbers = {name: int((verdicts == name).sum()) for name in GENE_VERDICTS}
+def whole_verdict(genes: Mapping[str, np.ndarray], tested: int) -> dict[str, Any]:
+    numbers = {name: int((genes["verdict"] == name).sum()) for name in GENE_VERDICTS}
     excess, assessed = numbers["excess"], numbers["excess"] + numbers["no_excess"]
+    too_few = assessed < max(_LEAST_ASSESSED, _LEAST_SHARE_ASSESSED * tested)
     if excess >= max(_WIDESPREAD_GENES, _WIDESPREAD_SHARE * assessed):
         verdict = "widespread_excess"
     elif excess:
         verdict = "isolated_excess"
-    elif assessed < max(_LEAST_ASSESSED, _LEAST_SHARE_ASSESSED * tested):
+    elif too_few or DECODER_ALONE in genes["cause"]:
         verdict = "cannot_tell"
     else:
         verdict = "no_excess"

@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from zicheck.findings import DECODER_ALONE
+
 Summary = dict[str, Any]
 
 FAMILY_NAMES = {
@@ -29,6 +31,7 @@ _CAUSES = {
     "dispersion": "the dispersion",
     "library_size": "library size",
     "cell_structure": "cell structure",
+    DECODER_ALONE: "the decoder alone",
 }
 _TRAINED_ON = {
     "all": "The model was fitted to these same cells, which flatters it.",
@@ -85,6 +88,8 @@ def answer(summary: Summary) -> list[str]:
     """What the verdict says, and on how many genes it rests."""
     assessment, genes = summary["assessment"], summary["input"]["genes"]
     assessed, excess = assessment["assessed"], summary["gene_verdicts"]["excess"]
+    simpler = dict(assessment["causes"])
+    doubted = simpler.pop(DECODER_ALONE, 0)
     text = f"{assessed:,} of {counted(genes, 'gene')} could be assessed"
     text += "." if assessed == genes else "; for the rest the counts cannot tell."
     if excess:
@@ -97,9 +102,11 @@ def answer(summary: Summary) -> list[str]:
             " None has more zeros than a refitted NB allows. That puts no bound on lost "
             "molecules, which an NB can absorb."
         )
-    elif assessed:
+    elif assessed and not doubted:
         text += " No excess was seen, but that is too few genes for a verdict on the whole."
-    if causes := tally((cause_words(name), count) for name, count in assessment["causes"].items()):
+    if doubted:
+        text += f" {_genes_have(doubted)} zeros that nothing but the decoder explains."
+    if causes := tally((cause_words(name), count) for name, count in simpler.items()):
         return [text, f"Genes with a simpler cause for surplus zeros: {causes}."]
     return [text]
 
@@ -157,6 +164,8 @@ def next_step(summary: Summary) -> str:
             f"More genes have an excess within a group of {summary['within']['by']} than over "
             "all cells, which dilute it. within.tsv names them: see what sets that group apart."
         )
+    elif verdict == "cannot_tell" and DECODER_ALONE in summary["assessment"]["causes"]:
+        step = "Run again with --model builtin, which never shows a gene its own counts."
     elif verdict == "cannot_tell":
         step = (
             "Read the genes' own verdicts and intervals. A verdict on the whole needs at least "
