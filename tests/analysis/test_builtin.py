@@ -71,11 +71,22 @@ def test_nothing_is_fitted_where_all_is_held_out(with_means, shape):
         zicheck.d0(adata, held_out=np.ones(shape, bool))
 
 
-def test_a_gene_whose_entries_are_all_held_out_keeps_finite_means():
-    counts = simulate(300, 25, seed=3, means=(2, 10)).X.toarray()
-    held_out = np.tile(np.arange(25) == 0, (300, 1))
-    gene = zicheck.check(make_adata(counts), held_out=held_out).genes.iloc[0]
-    assert gene.expected_counts == pytest.approx(gene.total_counts, rel=0.01)
+@pytest.mark.parametrize("with_means", [False, True])
+def test_a_gene_whose_entries_are_all_held_out_is_not_fitted(with_means):
+    adata = simulate(300, 25, seed=3, means=(2, 10))
+    adata = make_adata(adata.X.toarray(), adata.layers["mu"] if with_means else None)
+    held_out, names = np.tile(np.arange(25) == 0, (300, 1)), list(adata.var_names)
+    with pytest.raises(InputError, match=f"every entry of {names[0]} is held out"):
+        zicheck.check(adata, held_out=held_out)
+    assert len(zicheck.check(adata, held_out=held_out, genes=names[1:]).genes) == 24
+
+
+def test_a_huge_covariate_gives_the_fit_of_a_small_one():
+    adata = simulate(200, 25, seed=3, means=(0.5, 10))
+    adata.obs["small"] = np.random.default_rng(0).normal(size=200)
+    adata.obs["huge"] = 1e200 * adata.obs.small
+    small, huge = (parameters(adata, model="builtin", covariates=by) for by in ("small", "huge"))
+    np.testing.assert_allclose(huge.mean, small.mean, rtol=1e-4)
 
 
 def test_slopes_are_not_extrapolated_to_held_out_cells():

@@ -282,3 +282,10 @@ def test_whole_numbers_past_64_bits_are_binned():
     adata.obs["dose"] = [1e20, 3e20] * 50
     groups = zicheck.residuals(adata, by="dose").groups
     assert groups.query("by == 'dose'").group.tolist() == ["1e+20", "3e+20"]
+
+
+def test_cells_without_a_label_join_a_group_of_that_name():
+    adata = simulate(90, 25)
+    adata.obs["kind"] = ["(missing)", "B", None] * 30
+    groups = zicheck.residuals(adata, by="kind").groups.query("by == 'kind'")
+    assert dict(zip(groups.group, groups.entries, strict=True)) == {"(missing)": 1500, "B": 750}

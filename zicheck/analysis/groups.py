@@ -90,7 +90,8 @@ def bin_numbers(name: str, values: np.ndarray, edges: np.ndarray) -> Grouping:
 
 def _with_missing(by: str, names: list[str], codes: np.ndarray) -> Grouping:
     if (codes < 0).any():
-        codes, names = np.where(codes < 0, len(names), codes), [*names, MISSING]
+        names = names if MISSING in names else [*names, MISSING]
+        codes = np.where(codes < 0, names.index(MISSING), codes)
     return Grouping(by, tuple(names), codes.astype(np.int32))
 
 
@@ -109,6 +110,7 @@ def read_covariates(dataset: Dataset, names: tuple[str, ...]) -> Covariates:
         if len(unknown := np.flatnonzero(~np.isfinite(numbers[-1]))):
             problem = f"{name} has no finite value for cell {dataset.cells[unknown[0]]!r}"
             raise InputError(dataset.place, problem, "Fill it in, or drop it from --covariates.")
+        numbers[-1] = numbers[-1] / (abs(numbers[-1]).max() or 1)  # squares must not overflow
     covariates = Covariates(numbers, factors)
     if covariates.size > limits.MAX_COVARIATE_COLUMNS:
         problem = (

@@ -20,6 +20,7 @@ from zicheck.fitting.regression import Fit, Regression
 from zicheck.fitting.rows import Rows
 from zicheck.maths.likelihood import PLAIN, TRUNCATED
 from zicheck.maths.margins import narrow_dense
+from zicheck.readers.source import listing
 
 # A wide prior on standardised slopes: it keeps a gene that is off in some cells finite.
 RIDGE = 0.01
@@ -39,17 +40,20 @@ def components_of(job: Job, gathered: GeneMajor, part: int = 0) -> tuple[Compone
 
 
 def _require_training_data(job: Job, what: str, advice: str) -> None:
-    held_out, step = job.dataset.held_out, job.source.block_cells
-    if held_out is None:
-        return
+    held_out, step, place = job.dataset.held_out, job.source.block_cells, job.dataset.place
     if isinstance(held_out, np.ndarray):
-        unit, everything = "cell", bool(held_out.all())
-    else:
-        blocks = (held_out.read(at, min(at + step, job.cells)) for at in range(0, job.cells, step))
-        unit, everything = "entry", all(block.all() for block in blocks)
-    if everything:
-        problem = f"every {unit} is held out, so none is left to fit {what} on"
-        raise InputError(job.dataset.place, problem, advice)
+        if held_out.all():
+            problem = f"every cell is held out, so none is left to fit {what} on"
+            raise InputError(place, problem, advice)
+    elif held_out is not None:
+        unseen = job.genes
+        for start in range(0, job.cells, step):
+            block = held_out.read(start, min(start + step, job.cells))
+            if not len(unseen := unseen[block.all(axis=0)[unseen]]):
+                return
+        names = listing(job.dataset.genes[unseen])
+        problem = f"every entry of {names} is held out, so none is left to fit {what} on"
+        raise InputError(place, problem, f"{advice} --genes can leave such genes out.")
 
 
 def _with_training_counts(gathered: GeneMajor, genes: np.ndarray) -> np.ndarray:
