@@ -22,13 +22,7 @@ def _intervals(cells: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def measure(study: Study) -> list[dict]:
-    genes = pd.concat(
-        table
-        for cells, times in DATA_SETS.items()
-        if cells <= study.most_cells
-        for table in study.repeat(_intervals, cells, times)
-    )
-    genes = genes.reset_index(drop=True)
+    genes = study.over_sizes(_intervals, DATA_SETS)
     rows = [share_row("pi's interval covers", genes.covered, "genes", least=LEAST_COVERED)]
     means = pd.cut(genes.level, [0, 1, 10, np.inf], labels=["under 1", "1 to 10", "over 10"])
     for label, key in {"{:,} cells": genes.cells, "pi {}": genes.truth, "mean {}": means}.items():

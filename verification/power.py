@@ -28,12 +28,7 @@ def _calls(cells: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def measure(study: Study) -> list[dict]:
-    calls = pd.concat(
-        table
-        for cells, times in DATA_SETS.items()
-        if cells <= study.most_cells
-        for table in study.repeat(_calls, cells, times)
-    )
+    calls = study.over_sizes(_calls, DATA_SETS)
     calls["found"], rows = calls.verdict == "excess", []
     for source, genes in calls.groupby("source", sort=False):
         clear = genes.query("cells >= 1000 and level >= 3 and truth == 0.3").found

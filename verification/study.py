@@ -29,6 +29,15 @@ class Study:
         generators = [np.random.default_rng([self.seed, stream, number]) for number in repeats]
         return list(self.map(trial, [case] * len(generators), generators))
 
+    def over_sizes(self, trial: Callable, data_sets: dict[int, int]) -> pd.DataFrame:
+        """The tables of `trial(cells, rng)`, for so many data sets of each number of cells."""
+        return pd.concat(
+            table
+            for cells, times in data_sets.items()
+            if cells <= self.most_cells
+            for table in self.repeat(trial, cells, times)
+        ).reset_index(drop=True)
+
 
 def check(adata: AnnData, **options: object) -> zicheck.Result:
     """With the default thresholds. Replicates have no part in the verdict."""

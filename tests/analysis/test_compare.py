@@ -1,3 +1,4 @@
+import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
@@ -197,6 +198,6 @@ def test_scratch_on_disk_gives_the_same_fits_or_says_that_the_disk_is_full(monke
     monkeypatch.setattr(gather, "_HELD_IN_MEMORY", 0)
     assert families(adata).equals(expected)
     if Path("/dev/full").exists():
-        monkeypatch.setattr(gather.tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b"))
+        monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b"))
         with pytest.raises(InputError, match="TMPDIR"):
             families(adata)

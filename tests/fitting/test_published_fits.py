@@ -14,6 +14,11 @@ from zicheck.fitting.regression import Regression
 from zicheck.fitting.rows import Rows
 
 
+def on_given_scale(design, columns, coefficients):
+    given = np.column_stack([np.ones(len(columns)), columns.to_numpy(float)])
+    return np.linalg.lstsq(given, design.matrix @ coefficients)[0]
+
+
 def problems(shared):
     folder = shared / "data/reference"
     published = json.loads((folder / "fits.json").read_text())
@@ -67,11 +72,16 @@ def test_coefficients_agree(shared):
         for fit in fits:
             found, expected = [], []
             if fit["values_agreed"].get("count_coef"):
-                found += list(design.on_given_scale(ours[fit["family"]].counts.coefficients)[0])
+                found += list(
+                    on_given_scale(design, columns, ours[fit["family"]].counts.coefficients[0])
+                )
                 expected += [fit["count_coef"][name] for name in names]
             if fit["values_agreed"].get("zero_coef"):
                 coefficients = ours[fit["family"]].hurdle.coefficients
-                found += [*design.on_given_scale(coefficients[:, :-1])[0], coefficients[0, -1]]
+                found += [
+                    *on_given_scale(design, columns, coefficients[0, :-1]),
+                    coefficients[0, -1],
+                ]
                 expected += [fit["zero_coef"].get(name, 0) for name in [*names, "log(library)"]]
             np.testing.assert_allclose(found, expected, atol=0.002, err_msg=str(fit["call"]))
             checked += bool(found)

@@ -66,11 +66,11 @@ def judge(
     wanted = assessment.needs_cells()
     features = choose_features(job)[0] if len(wanted) else None
     wanted = np.union1d(wanted, job.genes[_leading(genes | assessment.columns(job.genes))])
-    with gather(job, wanted, [job.sample], "decoder", features) as gathered:
-        assessment.complete(CellFits(job, tested, annotations, gathered))
-        genes |= assessment.columns(job.genes)
-        leading = job.genes[_leading(genes, np.isin(job.genes, wanted))]
-        families = compare_batch(None, (gathered.counts(leading), gathered.exposure(leading)))
+    gathered = gather(job, wanted, [job.sample], "decoder", features)
+    assessment.complete(CellFits(job, tested, annotations, gathered))
+    genes |= assessment.columns(job.genes)
+    leading = job.genes[_leading(genes, np.isin(job.genes, wanted))]
+    families = compare_batch(None, (gathered.counts(leading), gathered.exposure(leading)))
 
     summary = whole_verdict(genes, len(tested.genes))
     summary["assessment"] = {
@@ -116,19 +116,19 @@ def judge_within(
     wanted = job.genes[candidate.any(axis=0)]
     alpha, others = _given_alpha(checks), [group for group in annotations if group is not within]
     summaries, tables = {}, []
-    with gather(job, wanted, parts, "decoder", choose_features(job)[0]) as gathered:
-        for part, name in enumerate(within.names):
-            some, records = _refit_part(job, gathered, part, np.flatnonzero(candidate[part]), alpha)
-            surplus = zeros[part, some] - expected[part, some]
-            d0 = surplus / np.sqrt(np.maximum(variance[part, some], 1e-100))
-            too_many = _too_many(d0, np.nan, options.fdr)
-            tested = Tested(job.genes[some], alpha[some], surplus / sizes[part], too_many)
-            assessment = Assessment(tested, records, sizes[part], options)
-            assessment.complete(CellFits(job, tested, others, gathered, part))
-            columns = assessment.columns(job.genes)
-            summaries[name] = {"cells": sizes[part], **whole_verdict(columns, len(some))}
-            labels = {"by": within.by, "group": name, "cells": len(parts[part])}
-            tables.append(pd.DataFrame({"gene": job.dataset.genes[job.genes], **labels, **columns}))
+    gathered = gather(job, wanted, parts, "decoder", choose_features(job)[0])
+    for part, name in enumerate(within.names):
+        some, records = _refit_part(job, gathered, part, np.flatnonzero(candidate[part]), alpha)
+        surplus = zeros[part, some] - expected[part, some]
+        d0 = surplus / np.sqrt(np.maximum(variance[part, some], 1e-100))
+        too_many = _too_many(d0, np.nan, options.fdr)
+        tested = Tested(job.genes[some], alpha[some], surplus / sizes[part], too_many)
+        assessment = Assessment(tested, records, sizes[part], options)
+        assessment.complete(CellFits(job, tested, others, gathered, part))
+        columns = assessment.columns(job.genes)
+        summaries[name] = {"cells": sizes[part], **whole_verdict(columns, len(some))}
+        labels = {"by": within.by, "group": name, "cells": len(parts[part])}
+        tables.append(pd.DataFrame({"gene": job.dataset.genes[job.genes], **labels, **columns}))
     return {"by": within.by, "groups": summaries}, pd.concat(tables, ignore_index=True)
 
 

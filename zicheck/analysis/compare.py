@@ -59,18 +59,18 @@ def compare(job: Job) -> tuple[dict[str, Any], Tables, list[Finding]]:
         "Use fewer cells or --covariates",
     )
     model: Any = "moments" if options.method == "moments" else Design(covariates.columns(cells))
-    with gather(job, job.genes, [cells], per_entry) as gathered:
-        items = (
-            (gathered.counts(some), per_cell if per_entry is None else gathered.exposure(some))
-            for some in batches(job.genes, job.cells)
-        )
-        fits = job.executor.map(
-            *(compare_batch, model, items),
-            stage="Fitting families",
-            work=len(job.genes),
-            task_bytes=batch_bytes(job.cells),
-        )
-        tables = concatenated(fits, job.dataset.genes[job.genes])
+    gathered = gather(job, job.genes, [cells], per_entry)
+    items = (
+        (gathered.counts(some), per_cell if per_entry is None else gathered.exposure(some))
+        for some in batches(job.genes, job.cells)
+    )
+    fits = job.executor.map(
+        *(compare_batch, model, items),
+        stage="Fitting families",
+        work=len(job.genes),
+        task_bytes=batch_bytes(job.cells),
+    )
+    tables = concatenated(fits, job.dataset.genes[job.genes])
 
     families, frequencies = tables["families"], tables["frequencies"]
     fitted = frequencies["observed"][frequencies["count"] > 0].sum()

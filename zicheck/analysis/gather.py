@@ -1,18 +1,15 @@
 """Chosen genes of chosen cells, copied once to gene-major scratch and read back in batches."""
 
-import contextlib
-import io
-import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
-from typing import IO, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from zicheck.analysis.job import Job
 from zicheck.analysis.source import Source
 from zicheck.blocks import Values
-from zicheck.errors import InputError
+from zicheck.readers.resources import Scratch
 
 BATCH_ENTRIES = 2**17
 BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
@@ -25,9 +22,18 @@ _HELD_IN_MEMORY = 1 / 64  # of --max-memory; past that, scratch is a file
 Exposure = Literal["decoder", "training"] | Values | None
 
 
-class _Tile(NamedTuple):
+class _StoredTile(NamedTuple):
+    scratch: Scratch
     position: int
-    cells: int
+    shape: tuple[int, ...]
+
+    def rows(self, rows: np.ndarray, dtype: type) -> np.ndarray:
+        cells = self.shape[1]
+        values: np.ndarray = np.empty((len(rows), cells), dtype)
+        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+        for first, run in zip(rows[starts].tolist(), np.split(values, starts[1:]), strict=False):
+            self.scratch.read_into(run, self.position + values.itemsize * cells * first)
+        return values
 
 
 @dataclass(frozen=True)
@@ -38,17 +44,19 @@ class _Request:
 
 
 class GeneMajor:
-    """Scratch holds tiles [genes, cells], in turn of counts and of exposures."""
+    """Tiles [genes, cells] of counts and of exposures, in memory or else in `scratch`."""
 
-    def __init__(self, file: IO[bytes], genes: list[np.ndarray], parts: list[np.ndarray]) -> None:
-        self._file, self._genes, self.parts = file, genes, parts
-        self._tiles: dict[tuple[int, int], list[_Tile]] = {}
+    def __init__(
+        self, scratch: Scratch | None, genes: list[np.ndarray], parts: list[np.ndarray]
+    ) -> None:
+        self._scratch, self._genes, self.parts = scratch, genes, parts
+        self._tiles: dict[tuple[int, int], list[np.ndarray | _StoredTile]] = defaultdict(list)
 
     def append(self, part: int, layers: list[np.ndarray]) -> None:
+        scratch = self._scratch
         for layer, values in enumerate(layers):
-            tile = _Tile(self._file.tell(), values.shape[1])
-            self._tiles.setdefault((part, layer), []).append(tile)
-            self._file.write(values.reshape(-1).data)
+            tile = _StoredTile(scratch, scratch.append(values), values.shape) if scratch else values
+            self._tiles[part, layer].append(tile)
 
     def counts(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
         return self._read(genes, part, 0, np.int32)
@@ -58,16 +66,11 @@ class GeneMajor:
 
     def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
         rows = np.searchsorted(self._genes[layer], genes)
-        runs = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) != 1) + 1)
-        values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
-        start = 0
-        for position, cells in self._tiles[part, layer] if len(rows) else ():
-            for run in runs:
-                self._file.seek(position + 4 * cells * int(rows[run[0]]))
-                stored: np.ndarray = np.frombuffer(self._file.read(4 * cells * len(run)), dtype)
-                values[run[0] : run[-1] + 1, start : start + cells] = stored.reshape(-1, cells)
-            start += cells
-        return values
+        tiles = [
+            tile[rows] if isinstance(tile, np.ndarray) else tile.rows(rows, dtype)
+            for tile in self._tiles[part, layer]
+        ]
+        return np.hstack(tiles) if tiles else np.empty((0, len(self.parts[part])), dtype)
 
 
 def batches(genes: np.ndarray, cells: int) -> list[np.ndarray]:
@@ -79,14 +82,13 @@ def batch_bytes(cells: int) -> int:
     return max(BATCH_ENTRIES, cells) * BATCH_BYTES_PER_ENTRY
 
 
-@contextlib.contextmanager
 def gather(
     job: Job,
     genes: np.ndarray,
     parts: list[np.ndarray],
     exposure: Exposure,
     features: np.ndarray | None = None,
-) -> Iterator[GeneMajor]:
+) -> GeneMajor:
     """For each of `parts`: disjoint sets of ascending cells. `features` get no exposures."""
     layers = [genes if features is None else np.union1d(genes, features)]
     layers += [genes] * (exposure is not None)
@@ -100,41 +102,18 @@ def gather(
         (some, part_of[some]) for some in np.array_split(cells, tasks) if len(some) and len(genes)
     ]
     source = job.source if isinstance(exposure, str) else job.source.counts_only
-    with _scratch(4 * len(cells) * sum(map(len, layers)), job.options.memory) as file:
-        gathered = GeneMajor(file, layers, parts)
-        for tiles in job.executor.map(
-            *(_collect, _Request(source, layers, exposure), items),
-            stage="Collecting genes",
-            work=len(cells),
-            task_bytes=source.block_bytes + 16 * _TILE_ENTRIES,
-        ):
-            with _writing():
-                for part, values in tiles.items():
-                    gathered.append(part, values)
-                file.flush()
-        yield gathered
-
-
-@contextlib.contextmanager
-def _scratch(size: int, memory: int) -> Iterator[IO[bytes]]:
-    """In memory, or a file without a name, which nothing can leave behind."""
-    with _writing():
-        file = io.BytesIO() if size <= memory * _HELD_IN_MEMORY else tempfile.TemporaryFile()  # noqa: SIM115
-    try:
-        yield file
-    finally:
-        with contextlib.suppress(OSError):  # on a full disk, closing fails as the writing did
-            file.close()
-
-
-@contextlib.contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        problem = f"a copy of the genes to fit could not be written ({error.strerror})"
-        advice = "Set TMPDIR to a folder with more room, or choose fewer --genes."
-        raise InputError("the temporary folder", problem, advice) from None
+    held = 4 * len(cells) * sum(map(len, layers)) <= job.options.memory * _HELD_IN_MEMORY
+    scratch = None if held else Scratch(job.dataset.place, "fitting its genes")
+    gathered = GeneMajor(scratch, layers, parts)
+    for tiles in job.executor.map(
+        *(_collect, _Request(source, layers, exposure), items),
+        stage="Collecting genes",
+        work=len(cells),
+        task_bytes=source.block_bytes + 16 * _TILE_ENTRIES,
+    ):
+        for part, values in tiles.items():
+            gathered.append(part, values)
+    return gathered
 
 
 def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int, list[np.ndarray]]:

@@ -49,7 +49,7 @@ def _require_training_data(job: Job, what: str, advice: str) -> None:
         unseen = job.genes
         for start in range(0, job.cells, step):
             block = held_out.read(start, min(start + step, job.cells))
-            if not len(unseen := unseen[block.all(axis=0)[unseen]]):
+            if not len(unseen := unseen[block[:, unseen].all(axis=0)]):
                 return
         names = listing(job.dataset.genes[unseen])
         problem = f"every entry of {names} is held out, so none is left to fit {what} on"
@@ -97,31 +97,31 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     # Half a count keeps those of a gene that only held-out cells express possible.
     scale = np.maximum(job.margins.totals, expressed / 2) / exposure[training].sum(dtype=float)
     alpha, folds = np.zeros(len(scale)), []
-    with gather(job, regressed, [cells], "training" if masked else None, features) as gathered:
-        if masked:
-            regressed = _with_training_counts(gathered, regressed)
-        components, scores = components_of(job, gathered)
-        for fold in range(FOLDS):
-            if not len(genes := regressed[components.fold[regressed] == fold]):
-                continue
-            design = Design(predictors.columns(cells, library[cells], scores[:, fold]))
-            items = (
-                (
-                    gathered.counts(some),
-                    exposure[cells] * (gathered.exposure(some) if masked else 1),
-                )
-                for some in batches(genes, len(cells))
+    gathered = gather(job, regressed, [cells], "training" if masked else None, features)
+    if masked:
+        regressed = _with_training_counts(gathered, regressed)
+    components, scores = components_of(job, gathered)
+    for fold in range(FOLDS):
+        if not len(genes := regressed[components.fold[regressed] == fold]):
+            continue
+        design = Design(predictors.columns(cells, library[cells], scores[:, fold]))
+        items = (
+            (
+                gathered.counts(some),
+                exposure[cells] * (gathered.exposure(some) if masked else 1),
             )
-            fit = Fit.joined(
-                job.executor.map(
-                    *(fit_regressions, design, items),
-                    stage=f"Fitting the built-in model ({fold + 1} of {FOLDS})",
-                    work=len(genes),
-                    task_bytes=batch_bytes(len(cells)),
-                )
+            for some in batches(genes, len(cells))
+        )
+        fit = Fit.joined(
+            job.executor.map(
+                *(fit_regressions, design, items),
+                stage=f"Fitting the built-in model ({fold + 1} of {FOLDS})",
+                work=len(genes),
+                task_bytes=batch_bytes(len(cells)),
             )
-            scale[genes], alpha[genes] = np.exp(fit.coefficients[:, 0]), fit.alpha
-            folds.append(FoldFit(fold, genes, design, fit.coefficients[:, 1:].T.astype(np.float32)))
+        )
+        scale[genes], alpha[genes] = np.exp(fit.coefficients[:, 0]), fit.alpha
+        folds.append(FoldFit(fold, genes, design, fit.coefficients[:, 1:].T.astype(np.float32)))
 
     description = _describe(job, predictors, components.number, len(regressed), len(training))
     info = DecoderInfo("builtin", "nb", description, dispersion="fitted")

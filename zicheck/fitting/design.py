@@ -30,11 +30,6 @@ class Design:
         scaled = ((columns.clip(*self._range) - self._centre) / self._spread)[:, self._kept]
         return np.column_stack([np.ones(len(columns)), scaled])
 
-    def on_given_scale(self, coefficients: np.ndarray) -> np.ndarray:
-        """Coefficients of the intercept and the kept columns as they were given."""
-        slopes = coefficients[:, 1:] / self._spread[self._kept]
-        return np.column_stack([coefficients[:, 0] - slopes @ self._centre[self._kept], slopes])
-
     def weighted_gram(self, weights: np.ndarray, rough: bool = False) -> np.ndarray:
         """X' diag(w) X for each row w of weights. `rough` allows float32."""
         gram = np.empty((len(weights), self.size, self.size))

@@ -131,8 +131,8 @@ class File:
 class Scratch(File):
     """A temporary file without a name, so that it cannot outlive the process."""
 
-    def __init__(self, place: str) -> None:
-        self.place = place
+    def __init__(self, place: str, user: str = "its layout") -> None:
+        self.place, self._user = place, user
         self.size = 0
         with self._writing(), tempfile.TemporaryFile() as file:
             super().__init__(place, os.dup(file.fileno()))
@@ -156,6 +156,6 @@ class Scratch(File):
         try:
             yield
         except OSError as error:
-            problem = f"its layout needs a temporary copy, which failed ({_brief(error)})"
+            problem = f"{self._user} needs a temporary copy, which failed ({_brief(error)})"
             advice = "Set TMPDIR to a folder with room for the uncompressed matrix."
             raise InputError(self.place, problem, advice) from error
