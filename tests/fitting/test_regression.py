@@ -9,8 +9,9 @@ from zicheck.fitting.outliers import fit_without_outliers
 from zicheck.fitting.profile import pi_interval
 from zicheck.fitting.regression import Regression
 from zicheck.fitting.rows import Rows
-from zicheck.maths.likelihood import INFLATED, PLAIN, TRUNCATED
+from zicheck.maths.likelihood import INFLATED, OFFSET, PLAIN, TRUNCATED
 from zicheck.maths.newton import maximise
+from zicheck.maths.offset_tables import MOST_CELLS
 from zicheck.simulator import simulate
 
 
@@ -63,17 +64,24 @@ def test_outliers_are_set_aside_and_the_fit_forgets_them():
 
 
 @pytest.mark.parametrize(
-    ("cells", "means"), [(300, (0.1, 20)), (5_000, (0.1, 1e5)), (60_000, (0.1, 20))]
+    ("cells", "means"),
+    [(300, (0.1, 20)), (5_000, (0.1, 1e5)), (60_000, (0.1, 20)), (140_000, (0.1, 20))],
 )
 def test_bins_stand_in_for_cells(cells, means):
     adata = simulate(
-        cells, 24, seed=cells, means=means, causes={"excess": 6}, pi=0.03, outliers=2e-4
+        cells,
+        24,
+        seed=cells,
+        means=means,
+        causes={"excess": 6},
+        pi=0.03,
+        outliers=min(2e-4, 12 / cells),
     )
     counts, mu = adata.X.toarray().astype(np.int32), adata.layers["mu"]
     grid = OffsetGrid(np.arange(24), counts.mean(axis=0), int(counts.max()))
     table, later = OffsetTable(grid, 24), OffsetTable(grid, 24)
-    table.add(counts[:100], mu[:100])
-    later.add(counts[100:], mu[100:])
+    table.add(counts[:-200], mu[:-200])
+    later.add(counts[-200:], mu[-200:])
     table.merge(later)
     alpha = np.ones(24)
     binned = refit_bins(table.binned(slice(None)), alpha)
@@ -99,3 +107,14 @@ def test_an_objective_without_a_value_ends_unconverged():
 
     start = np.zeros((1, 2))
     assert not maximise(objective, start, start, start + 1, 1e-4).converged[0]
+
+
+@pytest.mark.parametrize("mean", [1.0, 1.06, np.nextafter(np.float32(1.125), 0)])
+def test_a_full_record_does_not_overflow(mean):
+    cells, grid = 2 * MOST_CELLS + 5, OffsetGrid(np.arange(1), np.ones(1), 1)
+    table = OffsetTable(grid, 1)
+    table.add(np.zeros((cells, 1), np.int32), np.full((cells, 1), mean, np.float32))
+    binned = table.binned(slice(None))
+    assert binned.rows.weights.sum() == cells
+    assert binned.rows.data[0, OFFSET, 0] == pytest.approx(np.log(mean), abs=1e-4)
+    assert binned.spread.max() < 0.01

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from zicheck import limits
 from zicheck.blocks import Counts, Decoder, Parameters, Values
 from zicheck.execution import advance
+from zicheck.maths.offset_tables import MOST_CELLS
 
 BLOCK_ENTRIES = 2**22
 RUN = 128  # neighbouring cells that a sample takes together, which keeps reading it cheap
@@ -22,7 +23,6 @@ _MOST_BLOCK_CELLS = 4_096
 _DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should stay in the cache
 _BYTES_PER_ENTRY = 24  # of a block with all that is computed from it
 _TASKS = 16
-_MOST_TASK_CELLS = 65_536
 # Each task fills and merges tables of its own, so it should have many cells or much work.
 _TASK_CELLS, _LEAST_TASK_CELLS = 40_000, 1_500
 _TASK_ENTRIES, _DECODED_TASK_ENTRIES = 2**27, 2**20
@@ -69,8 +69,8 @@ class Source:
         by_work = cells * genes // (_DECODED_TASK_ENTRIES if decoded else _TASK_ENTRIES)
         number = min(max(cells // _TASK_CELLS, min(by_work, cells // _LEAST_TASK_CELLS)), _TASKS)
         shared = cells >= 2 * RUN and cells * genes >= _LEAST_SHARED_ENTRIES
-        number = max(number // 2 * 2, -(-cells // _MOST_TASK_CELLS), 1 + shared)
-        edges = np.linspace(0, cells, number + 1).astype(int).tolist()
+        number = max(number // 2 * 2, -(-cells // MOST_CELLS), 1 + shared)
+        edges = [cells * task // number for task in range(number + 1)]
         return list(map(Span, edges[:-1], edges[1:]))
 
     def blocks(self, task: Span) -> Iterator[tuple[Span, csr_array]]:

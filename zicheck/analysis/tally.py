@@ -11,8 +11,7 @@ from zicheck.analysis.sums import CellSums, Plan, Sums
 from zicheck.blocks import Parameters, PosteriorDecoder
 from zicheck.execution import advance
 from zicheck.maths.entries import positive_loglik, zero_probabilities
-from zicheck.maths.margins import narrow_dense
-from zicheck.maths.strips import strip_of
+from zicheck.maths.strips import DenseStrips, strip_of
 from zicheck.maths.zero_tables import add_probabilities, bin_means, tally_replicate, tally_zeros
 
 # A block is tall and worked through in strips of genes, whose tables then stay in the cache.
@@ -29,7 +28,7 @@ class Block:
         self._groups = groups
         self._counts = whole if plan.chosen is None else whole[:, plan.chosen]
         self._given = self._chosen(plan.source.parameters(span, whole))
-        self._whole_dense: np.ndarray | None = None
+        self._dense = DenseStrips(self._counts, sums.margins.largest)
         self._held_out = None
         if plan.source.held_out is not None and not isinstance(plan.source.held_out, np.ndarray):
             mask = plan.source.held_out.read(*span)
@@ -40,11 +39,6 @@ class Block:
 
     def _chosen(self, parameters: Parameters) -> Parameters:
         return parameters if self._plan.chosen is None else parameters.for_genes(self._plan.chosen)
-
-    def _dense(self, strip: slice) -> np.ndarray:
-        if self._whole_dense is None:
-            self._whole_dense = narrow_dense(self._counts)
-        return strip_of(self._whole_dense, strip)
 
     def add(self) -> None:
         plan, sums, given, counts = self._plan, self._sums, self._given, self._counts
@@ -78,7 +72,9 @@ class Block:
             self._groups.size or self._label_groups.size or (plan.loglik and given.pi is not None)
         )
         counts = (
-            self._dense(strip) if by_entry or mean.min() == 0 else np.zeros(mean.shape, np.uint16)
+            self._dense.take(strip)
+            if by_entry or mean.min() == 0
+            else np.zeros(mean.shape, np.uint16)
         )
         labels = np.empty((len(self._label_groups), *mean.shape), dtype=np.uint8)
         mean_bins = labels[0] if plan.mean_bins else np.empty((0, 0), np.uint8)

@@ -8,13 +8,12 @@ from zicheck.fitting.rows import Entries, Rows, ragged
 from zicheck.maths import offset_tables
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
 from zicheck.maths.margins import narrow
-from zicheck.maths.offset_tables import KEPT, LARGE, POSITION_BITS, SUMS
+from zicheck.maths.offset_tables import KEPT, LARGE, MOST_CELLS, POSITION_BITS, SUMS
 from zicheck.maths.simd import aligned_zeros
 
 _DOUBLINGS_BELOW, _DOUBLINGS_ABOVE = 12, 8  # the gene's mean count
 _BINS_AT_ONCE = 2**15
 _POSITIONS = 2**POSITION_BITS
-_INT32_CELLS = 2**31 // _POSITIONS
 
 
 class OffsetGrid(NamedTuple):
@@ -38,9 +37,7 @@ class OffsetGrid(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return len(self.genes) * (
-            (16 * (LARGE + 1) + 8 * (SUMS + KEPT)) * self.bins + 16 * self.classes
-        )
+        return len(self.genes) * (8 * (LARGE + 1 + SUMS + KEPT) * self.bins + 16 * self.classes)
 
 
 class Binned(NamedTuple):
@@ -60,22 +57,35 @@ class OffsetTable:
         self._lowest = np.zeros(columns, dtype=np.int32)
         floor = (grid.mean_counts / 2**_DOUBLINGS_BELOW).astype(np.float32)
         self._lowest[grid.genes] = floor.view(np.int32) >> grid.shift << grid.shift
-        self._entries = aligned_zeros(genes, grid.bins, LARGE + 1, 2).view(np.int32)
+        self._entries = aligned_zeros(genes, grid.bins, LARGE + 1).view(np.int64)
+        self._earlier: np.ndarray | None = None  # the fields of cells that left `_entries`
         self._large = aligned_zeros(genes, grid.bins, SUMS + KEPT)
         self._histogram = aligned_zeros(genes, grid.classes, 2)
 
     def add(self, counts: np.ndarray, exposure: np.ndarray, strip: slice = slice(0, None)) -> None:
         """A block of cells, or a strip of its genes. Entries with an exposure of 0 are left out."""
-        self._cells += len(counts) * (strip.start == 0)
+        if len(counts) > MOST_CELLS:
+            self.add(counts[:MOST_CELLS], exposure[:MOST_CELLS], strip)
+            return self.add(counts[MOST_CELLS:], exposure[MOST_CELLS:], strip)
+        self._make_room(len(counts) * (strip.start == 0))
         offset_tables.tally_offsets(
             *(narrow(counts), exposure, self._rows[strip], self._lowest[strip], self.grid.shift),
             *(self._entries, self._large, self._histogram),
         )
 
+    def _make_room(self, cells: int) -> None:
+        if self._cells + cells > MOST_CELLS:
+            if self._earlier is None:
+                self._earlier = np.zeros((*self._entries.shape, 3))
+            used = np.flatnonzero(self._entries)
+            self._earlier.reshape(-1, 3)[used] += offset_tables.fields(self._entries.take(used))
+            self._entries[:], self._cells = 0, 0
+        self._cells += cells
+
     def merge(self, other: "OffsetTable") -> None:
-        self._cells += other._cells
-        if self._cells >= _INT32_CELLS:
-            self._entries = self._entries.astype(np.int64, copy=False)
+        """`other` is a task's table, of at most MOST_CELLS cells."""
+        assert other._earlier is None
+        self._make_room(other._cells)
         self._entries += other._entries
         self._histogram += other._histogram
         offset_tables.merge_large(self._large, other._large)
@@ -86,11 +96,15 @@ class OffsetTable:
 
     def binned(self, genes: slice) -> Binned:
         """Three rows a bin (zeros, positives, summed counts), each at its own average exposure."""
-        entries, large = self._entries[genes], self._large[genes]
-        size, numbers = len(entries), entries[..., 0]
-        gene, slot = np.nonzero(numbers.any(axis=2))
-        number, position, square = entries[gene, slot, :, :3].astype(float).transpose(2, 0, 1)
-        large = large[gene, slot]
+        entries, size = self._entries[genes], len(self._entries[genes])
+        used = entries.any(axis=2)
+        if self._earlier is not None:
+            used |= self._earlier[genes, :, :, 0].any(axis=2)
+        gene, slot = np.nonzero(used)
+        sums = offset_tables.fields(entries[gene, slot])
+        if self._earlier is not None:
+            sums += self._earlier[genes][gene, slot]
+        number, position, large = sums[..., 0], sums[..., 1], self._large[genes][gene, slot]
         start_bits = self._lowest[self.grid.genes[genes]][gene] + (slot << self.grid.shift)
         start, stop = (
             (start_bits + step).astype(np.int32).view(np.float32).astype(float)
@@ -101,11 +115,8 @@ class OffsetTable:
             return start + (stop - start) * (positions / np.maximum(weight, 1) + 0.5) / _POSITIONS
 
         total, small = number.sum(axis=1), np.arange(LARGE)
-        variance = (square.sum(axis=1) / total + 0.5) * _POSITIONS - (
-            position.sum(axis=1) / total
-        ) ** 2
-        variance *= ((stop - start) / (stop + start) * 2 / _POSITIONS) ** 2
-        variance = np.maximum(variance, 0) * total / np.maximum(total - 1, 1)
+        variance = offset_tables.variance_in_bin(sums.sum(axis=1))
+        variance *= ((stop - start) / (stop + start) * 2) ** 2
         positives = total - number[:, 0]
         parts = {
             ZEROS: (number[:, 0], position[:, 0], number[:, 0]),
@@ -125,7 +136,8 @@ class OffsetTable:
         owner = np.broadcast_to(gene[:, None], used.shape)[used]
         data = ragged(size, owner, *columns[:, used])
         places = used.cumsum().reshape(used.shape) - 1 - np.searchsorted(owner, gene)[:, None]
-        rows = Rows(data[:, :4].copy(), np.bincount(owner, minlength=size), self._values(genes))
+        histogram = self._values(genes, gene, number)
+        rows = Rows(data[:, :4].copy(), np.bincount(owner, minlength=size), histogram)
 
         # A bin's equal small counts are one candidate; its remembered large ones are one each.
         values, means = offset_tables.unpack(large[:, SUMS:])
@@ -144,13 +156,14 @@ class OffsetTable:
         )
         last_kept = (rank == weights.shape[1] - 1) & (number[at, LARGE] > KEPT)
         raised_to = np.bincount(gene, start * (slot == 0), size)
-        overflows = numbers[:, -1].any(axis=1) | (self._histogram[genes, -1, 0] > 0)
+        overflows = self._histogram[genes, -1, 0] > 0
+        overflows[gene[slot == self.grid.bins - 1]] = True
         return Binned(rows, data[:, 4], candidates, last_kept, raised_to, overflows)
 
-    def _values(self, genes: slice) -> np.ndarray:
-        """The histogram of the positive counts."""
-        small = self._entries[genes, :, 1:LARGE, 0].sum(axis=1)
+    def _values(self, genes: slice, gene: np.ndarray, number: np.ndarray) -> np.ndarray:
+        """The histogram of the positive counts, given each bin's gene and numbers."""
         frequency, total = self._histogram[genes].transpose(2, 0, 1)
+        small = np.column_stack([np.bincount(gene, each, len(total)) for each in number.T[1:LARGE]])
         frequency = np.hstack([small, frequency])
         total = np.hstack([small * np.arange(1, LARGE), total])
         used = np.nonzero(frequency)

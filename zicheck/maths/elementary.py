@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zicheck.maths.compiler import formula
+from zicheck.maths.compiler import formula, reduction
 from zicheck.maths.simd import polynomial, reinterpret
 
 
@@ -60,3 +60,15 @@ def log(x: float) -> float:
 @formula
 def log1p(x: float) -> float:
     return finish_log(*reduce_log(1.0 + x, x))
+
+
+@reduction
+def log_of_product(values: Any, size: int) -> float:
+    """The sum of up to 1,000 logarithms, for the price of one. No value may be negative."""
+    mantissas, exponents, zeros = 1.0, np.int64(0), np.int64(0)
+    for k in range(size):
+        bits = reinterpret(values[k], np.int64)
+        mantissas *= reinterpret(bits & (2**52 - 1) | 1023 << 52, np.float64)
+        exponents += np.int64(np.uint64(bits) >> np.uint64(52))
+        zeros |= -np.int64(bits == 0)
+    return -np.inf if zeros else log(mantissas) + float(exponents - 1023 * size) * math.log(2)

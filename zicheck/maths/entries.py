@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from zicheck.maths import elementary
 from zicheck.maths.compiler import formula, kernel
-from zicheck.maths.elementary import exp_and_complement, log, log1p
+from zicheck.maths.elementary import exp_and_complement, log, log1p, log_of_product
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
 from zicheck.maths.simd import TILE, find_flags, pointer, reinterpret, scratch
 
@@ -19,6 +19,7 @@ _NO_PI = np.zeros((0, 0))
 _ONE, _TINY = np.float32(1), np.float32(1e-15)
 _LEAST_QUICK_LOG = -3.0  # down to here, float32 gives P(0) within 1e-6
 _USUAL_COUNT = 4
+_RUN = 4 * TILE  # entries at a time, of any cells: the few that are done again then share a loop
 
 
 class Probabilities(NamedTuple):
@@ -39,8 +40,16 @@ def zero_probabilities(
     least = np.float32(_LEAST_QUICK_LOG if quick and alpha.max(initial=0) < 1 / _TINY else 1)
     rough_alpha = alpha.clip(_TINY, 1 / _TINY).astype(np.float32, copy=False)
     counts = counts if counts.dtype == np.uint16 else (counts > 0).astype(np.uint16)
-    _zero_probabilities(counts, mean, _floored(alpha), rough_alpha, pi, least, *result)
+    parameters = map(_for_runs, (_floored(alpha), rough_alpha, pi))
+    _zero_probabilities(counts, mean, *parameters, least, *result)
     return result
+
+
+def _for_runs(values: np.ndarray) -> np.ndarray:
+    """One row that all cells share is repeated, so that a run can start at any gene."""
+    if len(values) != 1 or not values.size:
+        return values
+    return values.repeat(_RUN // values.size + 2, axis=0).reshape(1, -1)
 
 
 def positive_loglik(counts: csr_array, mean: np.ndarray, alpha: np.ndarray) -> np.ndarray:
@@ -74,57 +83,54 @@ def _zero_probabilities(
     folded: np.ndarray,
     loglik: np.ndarray,
 ) -> None:
-    cells, genes = mean.shape
-    rough, exponents = scratch(1, np.float32), scratch(1, np.float32)
-    log_zero, again = scratch(1, np.float64), scratch(2, np.float64)
-    flags, found = scratch(1, np.uint8), scratch(1, np.int32)
-    for cell in range(cells):
-        total = 0.0
-        for first in range(0, genes, TILE):
-            width, start = min(TILE, genes - first), cell * genes + first
-            mu, out = pointer(mean, start), pointer(folded, start)
-            dispersion = pointer(alpha, first if len(alpha) == 1 else start)
-            # A loop has the lanes of its widest type, so these keep to float32.
-            spread = pointer(rough_alpha, first if len(alpha) == 1 else start)
+    genes = mean.shape[1]
+    rough, exponents = scratch(4, np.float32), scratch(4, np.float32)
+    log_zero, again = scratch(4, np.float64), scratch(8, np.float64)
+    flags, found = scratch(4, np.uint8), scratch(4, np.int32)
+    for start in range(0, mean.size, _RUN):
+        width, first = min(_RUN, mean.size - start), start % genes
+        mu, out = pointer(mean, start), pointer(folded, start)
+        dispersion = pointer(alpha, first if len(alpha) == 1 else start)
+        # A loop has the lanes of its widest type, so these keep to float32.
+        spread = pointer(rough_alpha, first if len(alpha) == 1 else start)
+        for k in range(width):
+            x = spread[k] * np.float32(mu[k])
+            exponents[k], rough[k] = elementary.reduce_log32(_ONE + x, x)
+            rough[k] += x * np.float32(0)  # an overflow becomes NaN, and is done again
+        for k in range(width):
+            rough[k] = -elementary.finish_log32(exponents[k], rough[k]) / spread[k]
+        for k in range(width):
+            exponents[k] = _fold(*elementary.exp_and_complement32(rough[k]))
+        for k in range(width):
+            flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
+        for k in range(width):
+            out[k], log_zero[k] = exponents[k], rough[k]
+        number = find_flags(flags, width, found)
+        for k in range(number):
+            again[k], again[_RUN + k] = mu[found[k]], dispersion[found[k]]
+        for k in range((number + 3) & -4):
+            again[k] = -log1p(again[_RUN + k] * again[k]) / again[_RUN + k]
+        for k in range((number + 3) & -4):
+            again[_RUN + k] = _fold(*exp_and_complement(again[k]))
+        for k in range(number):
+            out[found[k]], log_zero[found[k]] = again[_RUN + k], again[k]
+        if len(pi):
+            y, extra = pointer(counts, start), pointer(pi, first if len(pi) == 1 else start)
             for k in range(width):
-                x = spread[k] * np.float32(mu[k])
-                exponents[k], rough[k] = elementary.reduce_log32(_ONE + x, x)
-                rough[k] += x * np.float32(0)  # an overflow becomes NaN, and is done again
-            for k in range(width):
-                rough[k] = -elementary.finish_log32(exponents[k], rough[k]) / spread[k]
-            for k in range(width):
-                exponents[k] = _fold(*elementary.exp_and_complement32(rough[k]))
-                flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
-            for k in range(width):
-                out[k] = exponents[k]
-            number = find_flags(flags, width, found)
-            for k in range(number):
-                again[k], again[TILE + k] = mu[found[k]], dispersion[found[k]]
-            for k in range((number + 3) & -4):
-                again[k] = -log1p(again[TILE + k] * again[k]) / again[TILE + k]
-                again[TILE + k] = _fold(*exp_and_complement(again[k]))
-            for k in range(number):
-                out[found[k]], rough[found[k]] = again[TILE + k], 0
-                total += again[k]
-            quick_total = np.float32(0)
-            for k in range(width):
-                quick_total += rough[k]
-            total += float(quick_total)
-            if len(pi):
-                y, extra = pointer(counts, start), pointer(pi, first if len(pi) == 1 else start)
-                for k in range(width):
-                    log_zero[k] = rough[k]
-                for k in range(number):
-                    log_zero[found[k]] = again[k]
-                for k in range(width):
-                    s, high = abs(out[k]), reinterpret(out[k], np.int64) < 0
-                    kept = 1.0 - extra[k]
-                    mixed = extra[k] + kept * (1.0 - s if high else s)
-                    out[k] = _fold(mixed, kept * (s if high else 1.0 - s))
-                    from_nb = (y[k] > 0) | (extra[k] == 0)
-                    term = log(kept if from_nb else mixed) - (0.0 if from_nb else log_zero[k])
-                    total += -np.inf if from_nb & (kept == 0) else term
-        loglik[cell] = total
+                s, high = abs(out[k]), reinterpret(out[k], np.int64) < 0
+                kept = 1.0 - extra[k]
+                mixed = extra[k] + kept * (1.0 - s if high else s)
+                out[k] = _fold(mixed, kept * (s if high else 1.0 - s))
+                from_nb = (y[k] > 0) | (extra[k] == 0)
+                term = log(kept if from_nb else mixed) + (log_zero[k] if from_nb else 0.0)
+                log_zero[k] = -np.inf if from_nb & (kept == 0) else term
+        cell = start // genes
+        for edge in range(-first, width, genes):
+            total = 0.0
+            for k in range(max(edge, 0), min(edge + genes, width)):
+                total += log_zero[k]
+            loglik[cell] += total
+            cell += 1
 
 
 @kernel(writes="loglik")
@@ -153,8 +159,7 @@ def _positive_loglik(
                 rates[k] /= 1.0 + alphas[k] * rates[k]
                 ys[k] = _factors(y[k], alphas[k], rates[k], 0, _USUAL_COUNT)
                 flags[k] = y[k] > _USUAL_COUNT
-            for k in range(size):
-                total += log(ys[k]) if rates[k] > 0 else -np.inf
+            total += log_of_product(ys, size)
             size = find_flags(flags, size, found)
             for k in range(size):
                 ys[k], rates[k], alphas[k] = y[found[k]], rates[found[k]], alphas[found[k]]

@@ -7,10 +7,10 @@ a table gives the exact mean and variance of the number of zeros, and nearly its
 
 import numpy as np
 
-from zicheck.maths.compiler import kernel
+from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.simd import TILE, add_record, pointer, reinterpret, scratch
 
-SIDE = 48  # bins on each side of P(0) = 1/2, equal steps in the fourth root of s
+SIDE = 48  # bins on each side of P(0) = 1/2, nearly equal steps in the fourth root of s
 BINS = 2 * SIDE
 NUMBER, FIRST, SECOND, RESIDUAL = range(4)
 CERTAIN_ZERO = SIDE  # P(0) = 1; bin 0 is P(0) = 0. A positive count adds -1 to its RESIDUAL.
@@ -18,7 +18,8 @@ CERTAIN_ZERO = SIDE  # P(0) = 1; bin 0 is P(0) = 0. A positive count adds -1 to 
 MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 _EDGES = tuple(map(np.float32, MEAN_EDGES))
-_STEPS = np.float32((SIDE - 1.001) * 2**0.25)
+_ROOT_BIAS = np.float32(1).view(np.int32) // 4 * 3
+_STEPS = np.float32((SIDE - 1.001) / 0.875)  # which stands for the fourth root of a half
 _LEAST = 1e-37
 _GENES_AT_ONCE = 128  # their tables stay in the second cache, and their zeros fit in a byte
 
@@ -30,20 +31,27 @@ def zero_moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, (first - table[..., SECOND]).sum(-1)
 
 
+@formula
+def _near_fourth_root(s: float) -> float:
+    """A quarter of the exponent: it rises with s, is within 7%, and needs no square root."""
+    return reinterpret(np.int32((reinterpret(s, np.int32) >> 2) + _ROOT_BIAS), np.float32)
+
+
 @kernel(writes="labels totals")
 def bin_means(mean: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
     """Sums each gene's means, and labels entries [cells or 0, genes] by MEAN_EDGES."""
     cells, genes = mean.shape
     total = pointer(totals, 0)
     for cell in range(cells):
-        mu, label = pointer(mean, cell * genes), pointer(labels, cell * genes)
+        mu = pointer(mean, cell * genes)
         for gene in range(genes):
             total[gene] += mu[gene]
-        for gene in range(genes if len(labels) else 0):
-            position = np.float32(0)  # as a byte, it would be packed after each comparison
-            for edge in range(len(MEAN_EDGES)):
-                position += np.float32(np.float32(mu[gene]) >= _EDGES[edge])
-            label[gene] = np.int32(position)
+    mu, label = pointer(mean, 0), pointer(labels, 0)
+    for k in range(labels.size):
+        position = np.float32(0)  # as a byte, it would be packed after each comparison
+        for edge in range(len(MEAN_EDGES)):
+            position = np.float32(edge + 1) if np.float32(mu[k]) >= _EDGES[edge] else position
+        label[k] = np.int32(position)
 
 
 @kernel(writes="gene_tables crossed_tables group_tables cell_sums gene_groups")
@@ -84,7 +92,7 @@ def tally_zeros(
             cell_sums[cell, 1] += variance
             for k in range(width):
                 high = reinterpret(signed[k], np.int32) < 0
-                step = np.int32(np.sqrt(np.sqrt(abs(signed[k]))) * _STEPS)
+                step = np.int32(_near_fourth_root(abs(signed[k])) * _STEPS)
                 slot = np.int32(step + (signed[k] != 0) + SIDE * high)
                 gene_slots[k], group_slots[k] = slot + BINS * k, slot + BINS * (y[k] == 0)
                 residuals[k] = np.float32(y[k] == 0) - np.float32(high) - signed[k]
