@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pandas.testing import assert_frame_equal
 from scipy import stats
 from statsmodels.discrete import count_model, discrete_model, truncated_model
 
 import zicheck
 from tests import reference
 from tests.reference import make_adata
-from zicheck.analysis import gather
+from zicheck.analysis import compare, gather
 from zicheck.columns import FAMILIES
 from zicheck.errors import InputError, UsageError
 from zicheck.fitting.families import FamilyFit
@@ -201,3 +202,20 @@ def test_scratch_on_disk_gives_the_same_fits_or_says_that_the_disk_is_full(monke
         monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "w+b"))
         with pytest.raises(InputError, match="TMPDIR"):
             families(adata)
+
+
+@pytest.mark.parametrize("offset", ["decoder", "library", "none"])
+def test_pooled_cells_give_the_fits_on_every_cell(offset, monkeypatch):
+    adata = simulate(3_000, 40, seed=5, means=(1e-4, 300), causes={"excess": 5}, outliers=1e-3)
+    adata.layers["mu"][:20, :3] = 0
+    pooled = zicheck.compare(adata, offset=offset)
+    monkeypatch.setattr(compare, "LEAST_POOLED_CELLS", np.inf)
+    plain = zicheck.compare(adata, offset=offset)
+    assert_frame_equal(pooled.families, plain.families, rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(pooled.families.loglik, plain.families.loglik, rtol=0, atol=0.01)
+    assert_frame_equal(pooled.frequencies, plain.frequencies, rtol=1e-3, atol=1e-3)
+
+
+def test_fits_of_counts_in_the_millions_converge():
+    adata = simulate(2_000, 40, means=(5e5, 3e6), thetas=(0.3, 10.0))
+    assert "not_converged" not in set(families(adata).status)

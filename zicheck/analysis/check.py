@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from zicheck.analysis.cell_fits import CellFits, Tested
-from zicheck.analysis.compare import compare_batch, concatenated
+from zicheck.analysis.family_tables import Genes, concatenated, fit_cells
 from zicheck.analysis.gather import GeneMajor, batch_bytes, batches, gather
 from zicheck.analysis.groups import Grouping
 from zicheck.analysis.job import Job
@@ -70,7 +70,7 @@ def judge(
     assessment.complete(CellFits(job, tested, annotations, gathered))
     genes |= assessment.columns(job.genes)
     leading = job.genes[_leading(genes, np.isin(job.genes, wanted))]
-    families = compare_batch(None, (gathered.counts(leading), gathered.exposure(leading)))
+    shown = Genes(np.arange(len(leading)), gathered.counts(leading), gathered.exposure(leading))
 
     summary = whole_verdict(genes, len(tested.genes))
     summary["assessment"] = {
@@ -81,7 +81,7 @@ def judge(
         "refit_cells": len(job.sample),
         "leading_genes": job.dataset.genes[leading].tolist(),
     }
-    return summary, concatenated([families], job.dataset.genes[leading])
+    return summary, concatenated(fit_cells(None, shown), job.dataset.genes[leading])
 
 
 def _refit_scanned(checks: ZeroChecks) -> np.ndarray:

@@ -73,8 +73,8 @@ class GeneMajor:
         return np.hstack(tiles) if tiles else np.empty((0, len(self.parts[part])), dtype)
 
 
-def batches(genes: np.ndarray, cells: int) -> list[np.ndarray]:
-    size = max(1, BATCH_ENTRIES // max(cells, 1))
+def batches(genes: np.ndarray, cells: int, entries: int = BATCH_ENTRIES) -> list[np.ndarray]:
+    size = max(1, entries // max(cells, 1))
     return [genes[start : start + size] for start in range(0, len(genes), size)]
 
 

@@ -24,7 +24,7 @@ def fit_hurdle(rows: Rows, design: Design, tolerance: float) -> Hurdle:
     weights, positives, matrix = rows.weights, rows.data[:, POSITIVES], design.matrix
     cells = np.maximum(weights.sum(axis=1), 1)
     centre = np.vecdot(weights, rows.data[:, OFFSET]) / cells
-    offset = (rows.data[:, OFFSET] - centre[:, None]) * weights
+    offset = (rows.data[:, OFFSET] - centre[:, None]) * (weights > 0)
     varies = abs(offset).max(axis=1) > 1e-9
 
     def logit(genes: np.ndarray, point: np.ndarray) -> np.ndarray:

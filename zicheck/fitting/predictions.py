@@ -13,13 +13,13 @@ from zicheck.maths.nb import LEAST_ALPHA
 
 SINGLE_VALUES = 100  # counts below it get a row each; then come ranges that double
 _RANGE_STEP = 0.03  # for those, cells this close in log mean are taken together
+# The first value of each class of counts.
+CLASS_STARTS = np.r_[:SINGLE_VALUES, SINGLE_VALUES * 2 ** np.arange(26)]
 
 
-def count_classes(largest: int) -> np.ndarray:
-    """The first value of each class; the last class is open."""
-    doublings = (largest // SINGLE_VALUES).bit_length()
-    singles = np.arange(min(largest + 1, SINGLE_VALUES) + 1)
-    return np.concatenate([singles, SINGLE_VALUES * 2 ** np.arange(1, doublings + 1)])
+def count_classes(largest: np.ndarray) -> np.ndarray:
+    """How many classes each gene has: the last is open, and above its largest count."""
+    return np.searchsorted(CLASS_STARTS, largest, side="right") + 1
 
 
 class Prediction:
@@ -52,29 +52,24 @@ class Prediction:
     def zeros(self) -> np.ndarray:
         return np.maximum(self.cells - np.vecdot(self._weight, self._positive), 0)
 
-    def frequencies(self, largest: np.ndarray) -> list[np.ndarray]:
-        """Per gene, the cells expected in each of its `count_classes`."""
-        singles = np.minimum(largest, SINGLE_VALUES - 1).astype(np.int64)
-        expected = np.zeros((len(largest), SINGLE_VALUES + 1))
+    def frequencies(self, largest: np.ndarray) -> np.ndarray:
+        """[genes, classes]: the cells expected in each of a gene's `count_classes`."""
+        singles = np.minimum(largest, SINGLE_VALUES - 1)
+        expected = np.zeros((len(largest), len(CLASS_STARTS)))
         expected[:, 0] = self.zeros
         expected_frequencies(self._zero * self._weight, self._mean, self._alpha, singles, expected)
         rest = np.maximum(self.cells - expected.sum(axis=1), 0)
-        return [
-            np.append(
-                expected[gene, : last + 1],
-                rest[gene] * self._range_shares(gene, int(largest[gene])),
-            )
-            for gene, last in enumerate(singles)
-        ]
+        expected[np.arange(len(rest)), singles + 1] = rest
+        for gene in np.flatnonzero(largest >= SINGLE_VALUES).tolist():
+            ranges = slice(SINGLE_VALUES, count_classes(largest[gene]))
+            expected[gene, ranges] = rest[gene] * self._range_shares(gene, CLASS_STARTS[ranges])
+        return expected
 
-    def _range_shares(self, gene: int, largest: int) -> np.ndarray:
-        if largest < SINGLE_VALUES:
-            return np.ones(1)
+    def _range_shares(self, gene: int, firsts: np.ndarray) -> np.ndarray:
         steps = (np.log(self._mean[gene]) / _RANGE_STEP).astype(int)
         steps -= steps.min()
         weights = self._weight[gene], self._weight[gene] * self._mean[gene]
         sums = np.array([np.bincount(steps, weight) for weight in weights])
         total, weighted = sums[:, sums[0] > 0]
-        firsts = count_classes(largest)[SINGLE_VALUES:, None]
-        above = upper_tail(firsts, weighted / total, self._alpha[gene]) @ total
+        above = upper_tail(firsts[:, None], weighted / total, self._alpha[gene]) @ total
         return -np.diff(above, append=0) / max(above[0], 1e-300)

@@ -74,7 +74,7 @@ class Rows:
         return Rows(data, 2 * self.lengths, self.histogram)
 
     def positives_only(self) -> "Rows":
-        """For rows that are cells."""
+        """For rows that each stand for equal counts."""
         gene, cell = np.nonzero(self.data[:, POSITIVES] > 0)
         data = ragged(len(self), gene, *self.data[gene, :, cell].T)
         return Rows(data, np.bincount(gene, minlength=len(self)), self.histogram)

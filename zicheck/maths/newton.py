@@ -13,6 +13,8 @@ Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.
 
 _LONGEST_STEP = 2.0
 _MAX_EVALUATIONS = 150
+_ROUNDING = 1e-14  # of a value
+_NEGLIGIBLE_GAIN = 1e-4  # a search that stalls this close to the top has converged
 
 
 class Maximum(NamedTuple):
@@ -33,15 +35,16 @@ def maximise(
     reach = np.full(len(point), _LONGEST_STEP)
     for _ in range(_MAX_EVALUATIONS):
         step, gain = newton_steps(best, active, lower, upper, reach)
-        best.converged[active] = gain < tolerance
-        going = (gain >= tolerance) & (reach[active] > 1e-10)
+        least = tolerance + _ROUNDING * abs(best.value[active])
+        best.converged[active] = gain < least + _NEGLIGIBLE_GAIN
+        going = (gain >= least) & (reach[active] > 1e-10)
         active, step = active[going], step[going]
         if not len(active):
             break
         trial = np.clip(point[active] + step, lower[active], upper[active])
         value, gradient, hessian = objective(active, trial)
         # Rounding in a sum of large terms must not pass for a step downhill.
-        better = value >= best.value[active] - 1e-14 * abs(value)
+        better = value >= best.value[active] - _ROUNDING * abs(value)
         better &= np.isfinite(hessian).all(axis=(1, 2))
         longer = np.minimum(2 * reach[active], _LONGEST_STEP)
         reach[active] = np.where(better, longer, abs(step).max(axis=1) / 4)
