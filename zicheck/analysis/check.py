@@ -23,6 +23,7 @@ from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 
 _LEAST_BINNED_CELLS = 256  # with fewer, bins would outnumber the cells
 _LEADING_GENES = 6
+_GENES_TO_BIN = 400  # at once, in a group of up to 2,000 cells; fewer in a larger one
 
 
 def offset_grid(job: Job) -> OffsetGrid | None:
@@ -140,12 +141,13 @@ def _refit_part(
     informative = max(job.informative[cells].sum(), 1)
 
     def items() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        for some in batches(candidates, len(cells)):
+        for some in batches(candidates, len(cells), _GENES_TO_BIN * min(len(cells), 2_000)):
             counts = gathered.counts(job.genes[some], part)
             means, nonzeros = counts.sum(axis=1) / informative, np.count_nonzero(counts, axis=1)
             if (dense := dense_enough(means, nonzeros, job.options)).any():
-                tested.append(some := some[dense])
-                yield counts[dense], gathered.exposure(job.genes[some], part), alpha[some]
+                tested.append(some[dense])
+                exposure = gathered.exposure(job.genes[some], part)
+                yield counts[dense], exposure[dense], alpha[some[dense]]
 
     outcomes = job.executor.map(
         *(_refit_gathered, None, items()),
