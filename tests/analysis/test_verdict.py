@@ -87,12 +87,12 @@ def test_extra_zeros_in_one_batch_are_found_within_it():
     assert table[table.group == "second"].verdict.tolist() == alone.verdict.tolist()
 
 
-def with_means_that_know_the_zeros(kept):
+def with_means_that_know_the_zeros(kept, genes=80, level=10):
     """The first genes are off where not `kept`, and the decoder says so."""
-    adata = simulate(len(kept), 80, seed=15, means=(1, 20))
+    adata = simulate(len(kept), genes, seed=15, means=(1, 20))
     counts, some = adata.X.toarray(), slice(kept.shape[1])
     mu = adata.layers["mu"]
-    mu[:, some] *= 10 / mu[:, some].mean(axis=0) * np.where(kept, 1, 0.005)
+    mu[:, some] *= level / mu[:, some].mean(axis=0) * np.where(kept, 1, 0.005)
     theta = adata.var.theta.to_numpy(float)[some]
     counts[:, some] = reference.draw_counts(np.random.default_rng(1), mu[:, some], theta)
     adata.X = counts
@@ -108,6 +108,28 @@ def test_zeros_that_only_the_decoder_explains_leave_the_verdict_open():
     assert codes(result) == ["unconfirmed_zeros"]
     assert "gene0, gene1" in result.summary["findings"][0]["message"]
     assert set(zicheck.check(adata, model="builtin").genes.verdict[:3]) == {"excess"}
+
+
+def test_a_large_share_of_the_library_does_not_bear_out_its_own_zeros():
+    kept = np.random.default_rng(0).random((2_000, 1)) > 0.3
+    adata = with_means_that_know_the_zeros(kept, genes=30, level=100)
+    assert zicheck.check(adata).genes.cause[0] == "decoder_alone"
+
+
+def test_doubted_genes_stay_so_when_checked_alone():
+    adata = with_means_that_know_the_zeros(np.random.default_rng(0).random((1_000, 12)) > 0.3)
+    genes = zicheck.check(adata, genes=list(adata.var_names[:12])).genes
+    assert set(genes.cause) == {"decoder_alone"}
+
+
+def test_zeros_that_are_doubted_within_a_group_are_reported():
+    kept = np.random.default_rng(0).random((3_000, 1)) > 0.3 * (np.arange(3_000) < 500)[:, None]
+    adata = with_means_that_know_the_zeros(kept)
+    adata.obs["site"] = np.where(np.arange(3_000) < 500, "small", "large")
+    result = zicheck.check(adata, within="site")
+    assert result.verdict == "no_excess"
+    assert result.summary["within"]["groups"]["small"]["verdict"] == "cannot_tell"
+    assert "unconfirmed_zeros" in codes(result)
 
 
 def test_an_annotation_or_another_gene_bears_out_the_decoder():

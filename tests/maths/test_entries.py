@@ -41,3 +41,7 @@ def test_poisson_loglik_and_impossible_counts():
     loglik += positive_loglik(sparse.csr_array(counts), mu, alpha)
     np.testing.assert_allclose(loglik, stats.poisson.logpmf(counts, mu).sum(1), rtol=1e-8)
     assert loglik[1] == -np.inf
+    unlikely = positive_loglik(
+        sparse.csr_array([[4]], dtype=np.int32), np.array([[1e-85]]), np.zeros((1, 1))
+    )
+    assert -np.inf < unlikely[0] < -700

@@ -84,6 +84,7 @@ class CellFits:
     def witnessed(self, wanted: np.ndarray) -> np.ndarray:
         """Those of a mask of genes whose zeros other genes bear out."""
         features, found = choose_features(self.job)[0], np.zeros(len(wanted), bool)
+        library = self.job.margins.library[self.cells]
         for fold in np.unique(self._folds[wanted]):
             some = np.flatnonzero(wanted & (self._folds == fold))
             genes, design = self.tested.genes[some], self._stages[fold][-1].design
@@ -91,7 +92,8 @@ class CellFits:
                 (batch, self.gathered.counts(batch, self.part))
                 for batch in batches(features, len(self.cells))
             )
-            found[some] = witnessed(design, genes, self.gathered.counts(genes, self.part), others)
+            counts = self.gathered.counts(genes, self.part)
+            found[some] = witnessed(design, library, genes, counts, others)
         return found
 
     def bootstrap(self, wanted: np.ndarray, kept: np.ndarray) -> list[float]:

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from zicheck.analysis.cell_fits import CellFits, Tested
 from zicheck.analysis.family_tables import Genes, concatenated, fit_cells
-from zicheck.analysis.gather import GeneMajor, batch_bytes, batches, gather
+from zicheck.analysis.gather import GeneMajor, batches, gather
 from zicheck.analysis.groups import Grouping
 from zicheck.analysis.job import Job
 from zicheck.analysis.margins import dense_enough
@@ -23,7 +23,8 @@ from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 
 _LEAST_BINNED_CELLS = 256  # with fewer, bins would outnumber the cells
 _LEADING_GENES = 6
-_GENES_TO_BIN = 400  # at once, in a group of up to 2,000 cells; fewer in a larger one
+_BINNING_BYTES = 2**26  # of a batch of genes in a group, at most
+_BYTES_PER_BINNED_GENE, _BYTES_PER_BINNED_ENTRY = 2**17, 20
 
 
 def offset_grid(job: Job) -> OffsetGrid | None:
@@ -139,9 +140,11 @@ def _refit_part(
     """The genes that can be tested in a group, and their fits on the offset alone."""
     cells, tested = gathered.parts[part], [candidates[:0]]
     informative = max(job.informative[cells].sum(), 1)
+    gene_bytes = _BYTES_PER_BINNED_GENE + _BYTES_PER_BINNED_ENTRY * len(cells)
+    size = max(min(_BINNING_BYTES, job.options.memory // 8) // gene_bytes, 1)
 
     def items() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        for some in batches(candidates, len(cells), _GENES_TO_BIN * min(len(cells), 2_000)):
+        for some in batches(candidates, len(cells), size * len(cells)):
             counts = gathered.counts(job.genes[some], part)
             means, nonzeros = counts.sum(axis=1) / informative, np.count_nonzero(counts, axis=1)
             if (dense := dense_enough(means, nonzeros, job.options)).any():
@@ -153,7 +156,7 @@ def _refit_part(
         *(_refit_gathered, None, items()),
         stage=f"Fitting group {part + 1} of {len(gathered.parts)}",
         work=len(candidates),
-        task_bytes=batch_bytes(len(cells)),
+        task_bytes=size * gene_bytes,
     )
     records = np.concatenate([np.empty(0, REFIT), *outcomes])
     return np.concatenate(tested), records

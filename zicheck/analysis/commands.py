@@ -107,4 +107,4 @@ def _check_zeros(command: str, job: Job) -> tuple[dict[str, Any], dict[str, Any]
         summary, tables = summary | verdict, tables | leading
     if within is not None:
         summary["within"], tables["within"] = check.judge_within(checks, within, annotations)
-    return summary, tables, list(diagnose(checks, tables["genes"], tables.get("groups"), summary))
+    return summary, tables, list(diagnose(checks, tables, summary))

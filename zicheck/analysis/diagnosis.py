@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,11 @@ def median_total_error(checks: ZeroChecks, genes: Columns) -> tuple[float, float
 
 
 def diagnose(
-    checks: ZeroChecks, genes: Columns, groups: Columns | None, summary: dict[str, Any]
+    checks: ZeroChecks, tables: dict[str, Any], summary: dict[str, Any]
 ) -> Iterator[Finding]:
+    genes, groups = tables["genes"], tables.get("groups")
     yield from impossible_counts(checks.impossible_counts())
+    yield from _unconfirmed(genes, tables.get("within", {}))
     if checks.job.decoder.info.source == "builtin":
         # Users cannot repair this decoder, except by giving it covariates.
         yield from (
@@ -54,7 +57,6 @@ def _misfits(
     checks: ZeroChecks, genes: Columns, groups: Columns | None, summary: dict[str, Any]
 ) -> Iterator[Finding]:
     yield from _means(checks, genes)
-    yield from _unconfirmed(genes)
     yield from _overall(summary)
     assessment = summary.get("assessment", {"causes": {}, "tested": 0})
     enough = max(_LEAST_GENES, _LEAST_GENE_SHARE * assessment["tested"])
@@ -90,8 +92,10 @@ def _means(checks: ZeroChecks, genes: Columns) -> Iterator[Finding]:
         yield Finding("means_misfit", message)
 
 
-def _unconfirmed(genes: Columns) -> Iterator[Finding]:
-    if "cause" in genes and len(names := genes["gene"][genes["cause"] == DECODER_ALONE]):
+def _unconfirmed(*tables: Columns) -> Iterator[Finding]:
+    judged = (table for table in tables if "cause" in table)
+    doubted = (table["gene"][table["cause"] == DECODER_ALONE] for table in judged)
+    if names := dict.fromkeys(chain.from_iterable(doubted)):
         message = (
             f"Only the decoder's means explain the zeros of {listing(names)}, and an autoencoder "
             "can copy zeros from the counts. Give --by any annotation that the model used, or "

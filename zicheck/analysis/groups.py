@@ -72,6 +72,10 @@ def bin_edges(values: np.ndarray) -> np.ndarray:
     return edges[edges < known[-1]]
 
 
+def bins_between(edges: np.ndarray | None) -> int:
+    return 0 if edges is None else len(edges) + 1
+
+
 def bin_numbers(name: str, values: np.ndarray, edges: np.ndarray) -> Grouping:
     """Bins are named by the range that they hold."""
     codes = np.where(np.isfinite(values), np.searchsorted(edges, values), -1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zicheck.analysis.groups import Grouping
+from zicheck.analysis.groups import Grouping, bins_between
 from zicheck.analysis.job import Job
 from zicheck.analysis.source import Span
 from zicheck.analysis.sums import Plan, Sums
@@ -28,8 +28,8 @@ def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
     source, options = job.source, job.options
     info = job.decoder.info
     posterior = info.latent == "posterior"
-    library_bins = 0 if wanted.library_edges is None else len(wanted.library_edges) + 1
-    firsts = np.cumsum([library_bins, *(len(grouping.names) for grouping in wanted.annotations)])
+    sizes = (len(grouping.names) for grouping in wanted.annotations)
+    firsts = np.cumsum([bins_between(wanted.library_edges), *sizes])
     codes = [each.codes + first for each, first in zip(wanted.annotations, firsts, strict=False)]
     if isinstance(source.held_out, np.ndarray):
         codes.append(source.held_out + firsts[-1])
@@ -51,6 +51,7 @@ def scan(job: Job, wanted: Wanted) -> tuple[Plan, Sums]:
     tasks = source.tasks()
     job.require_memory(
         plan.nbytes * min(len(tasks), 2)
+        + (plan.offsets.overflow_bytes(job.cells) if plan.offsets else 0)
         + 10 * plan.gene_groups * plan.cell_groups * plan.genes * 8,
         f"the sums for {plan.genes:,} genes and {plan.cell_groups:,} groups",
         "Use --genes, fewer groups in --by or fewer --replicates",

@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zicheck.analysis.groups import MEAN_BINS
+from zicheck.analysis.groups import MEAN_BINS, bins_between
 from zicheck.analysis.margins import Margins
 from zicheck.analysis.source import Source
 from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 from zicheck.maths.simd import aligned_zeros
-from zicheck.maths.zero_tables import (
-    BINS,
-)
+from zicheck.maths.zero_tables import BINS
 
 HELD_OUT_PARTS = ("training", "held_out")
 
@@ -46,7 +44,7 @@ class Plan:
 
     @property
     def library_bins(self) -> int:
-        return 0 if self.library_edges is None else len(self.library_edges) + 1
+        return bins_between(self.library_edges)
 
     @property
     def first_mean_bin(self) -> int:

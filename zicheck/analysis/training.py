@@ -185,7 +185,8 @@ def _fit_to_offset(
         return factor, alpha
     source = replace(job.source, decoder=decoder)
     nbytes = sum(grid.nbytes for grid in grids)
-    job.require_memory(2 * nbytes, f"fitting theta for {len(genes):,} genes", "Use --genes")
+    needed = 2 * nbytes + sum(grid.overflow_bytes(job.cells) for grid in grids)
+    job.require_memory(needed, f"fitting theta for {len(genes):,} genes", "Use --genes")
     parts = job.executor.map(
         *(_bin, _Binning(source, grids), source.tasks()),
         stage="Fitting dispersions",

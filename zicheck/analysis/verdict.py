@@ -82,8 +82,9 @@ class Assessment:
 
         Its bottleneck carries only a few genes in that way, never most of them.
         """
-        options, doubted = self._options, self._foretold()
-        most = 2 * doubted.sum() > (self._records["zeros"] >= options.clear_pi).sum()
+        options, doubted, job = self._options, self._foretold(), fits.job
+        with_zeros = job.testable & (job.margins.nonzeros <= (1 - options.clear_pi) * job.cells)
+        most = 2 * doubted.sum() > with_zeros.sum()  # of all genes, whatever --genes chose
         doubted &= self._verdicts() == "no_excess"
         if not doubted.any() or (most and doubted.sum() > _MOST_LEARNT):
             return

@@ -39,6 +39,10 @@ class OffsetGrid(NamedTuple):
     def nbytes(self) -> int:
         return len(self.genes) * (8 * (LARGE + 1 + SUMS + KEPT) * self.bins + 16 * self.classes)
 
+    def overflow_bytes(self, cells: int) -> int:
+        """What the table that merges so many cells takes on top."""
+        return (cells > MOST_CELLS) * len(self.genes) * self.bins * (LARGE + 1) * 3 * 8
+
 
 class Binned(NamedTuple):
     rows: Rows
@@ -77,8 +81,10 @@ class OffsetTable:
         if self._cells + cells > MOST_CELLS:
             if self._earlier is None:
                 self._earlier = np.zeros((*self._entries.shape, 3))
-            used = np.flatnonzero(self._entries)
-            self._earlier.reshape(-1, 3)[used] += offset_tables.fields(self._entries.take(used))
+            for some in self.batches():
+                used = np.flatnonzero(self._entries[some])
+                sums = offset_tables.fields(self._entries[some].take(used))
+                self._earlier[some].reshape(-1, 3)[used] += sums
             self._entries[:], self._cells = 0, 0
         self._cells += cells
 

@@ -19,6 +19,7 @@ _NO_PI = np.zeros((0, 0))
 _ONE, _TINY = np.float32(1), np.float32(1e-15)
 _LEAST_QUICK_LOG = -3.0  # down to here, float32 gives P(0) within 1e-6
 _USUAL_COUNT = 4
+_LEAST_PRODUCT = 1e-307  # an underflow must not pass for an impossible count
 _RUN = 4 * TILE  # entries at a time, of any cells: the few that are done again then share a loop
 
 
@@ -157,7 +158,8 @@ def _positive_loglik(
                 rates[k], alphas[k] = mu[gene[k]], dispersion[gene[k]]
             for k in range(size):
                 rates[k] /= 1.0 + alphas[k] * rates[k]
-                ys[k] = _factors(y[k], alphas[k], rates[k], 0, _USUAL_COUNT)
+                product = _factors(y[k], alphas[k], rates[k], 0, _USUAL_COUNT)
+                ys[k] = max(product, _LEAST_PRODUCT) if rates[k] > 0 else 0.0
                 flags[k] = y[k] > _USUAL_COUNT
             total += log_of_product(ys, size)
             size = find_flags(flags, size, found)

@@ -13,7 +13,7 @@ Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.
 
 _LONGEST_STEP = 2.0
 _MAX_EVALUATIONS = 150
-_ROUNDING = 1e-14  # of a value
+_ROUNDING, _MOST_ROUNDING = 1e-14, 1e-3  # as a share of a value, and outright
 _NEGLIGIBLE_GAIN = 1e-4  # a search that stalls this close to the top has converged
 
 
@@ -35,7 +35,7 @@ def maximise(
     reach = np.full(len(point), _LONGEST_STEP)
     for _ in range(_MAX_EVALUATIONS):
         step, gain = newton_steps(best, active, lower, upper, reach)
-        least = tolerance + _ROUNDING * abs(best.value[active])
+        least = tolerance + np.minimum(_ROUNDING * abs(best.value[active]), _MOST_ROUNDING)
         best.converged[active] = gain < least + _NEGLIGIBLE_GAIN
         going = (gain >= least) & (reach[active] > 1e-10)
         active, step = active[going], step[going]
