@@ -110,6 +110,15 @@ def test_zeros_that_only_the_decoder_explains_leave_the_verdict_open():
     assert set(zicheck.check(adata, model="builtin").genes.verdict[:3]) == {"excess"}
 
 
+def test_logits_that_round_to_one_do_not_hide_zeros():
+    kept = np.ones((1_000, 80), bool)
+    kept[:, 0] = np.random.default_rng(0).random(1_000) > 0.3
+    adata = with_means_that_know_the_zeros(kept[:, 1:2])
+    adata.X *= kept
+    result = zicheck.check(adata, pi_logit=np.where(kept, -20, 20).astype(np.float32))
+    assert result.genes.cause[0] == "decoder_alone"
+
+
 def test_a_large_share_of_the_library_does_not_bear_out_its_own_zeros():
     kept = np.random.default_rng(0).random((2_000, 1)) > 0.3
     adata = with_means_that_know_the_zeros(kept, genes=30, level=100)

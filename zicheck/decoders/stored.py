@@ -71,7 +71,8 @@ def converted(
         elif role == "log_theta":
             result = np.exp(-values)
         elif role == "pi_logit":
-            result = 1 / (1 + np.exp(-values))
+            # A logit never means certainty, though from 17 on float32 rounds it to that.
+            result = np.minimum(1 / (1 + np.exp(-values)), 1 - np.finfo(values.dtype).epsneg)
     # Floats that are not negative sort as their bits do, and all others come after them.
     bits = f"u{result.itemsize}"
     highest = result.dtype.type(1 if role in INFLATIONS else np.finfo(result.dtype).max)

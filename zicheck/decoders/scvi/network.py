@@ -23,6 +23,7 @@ _NOT_FOR_MODULES = {
     *("empirical_protein_background_prior", "override_missing_proteins"),
 }
 _MAX_TOTALVI_LOG_LIBRARY = 15  # where its encoder clamps
+_MAX_PI = 1 - 2**-24  # a logit never means certainty, though float32 can round it to that
 _MAX_LOG_ALPHA = 80  # keeps alpha finite in float32
 _KEPT_NETWORKS = 4
 
@@ -169,7 +170,7 @@ class Posterior:
             return Parameters(
                 scale.mul_(library).numpy(),
                 _alpha(log_theta) if self.alpha is None else self.alpha,
-                None if logit_pi is None else logit_pi.sigmoid_().numpy(),
+                None if logit_pi is None else logit_pi.sigmoid_().clamp_(max=_MAX_PI).numpy(),
             )
 
     def _heads(self, z: torch.Tensor) -> tuple[torch.Tensor, Any, Any]:
