@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -36,6 +36,35 @@ _RANGES = {
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def _gene_choice(value: Any) -> tuple[Any, ...]:
+    """A mask with the genes' names for an index becomes those names."""
+    if value is None or isinstance(value, str):
+        return () if value is None else (value,)
+    masked = hasattr(value, "iloc") and value.dtype.kind == "b"
+    if masked and value.index.is_unique and value.index.dtype.kind not in "iu":
+        value = value[value].index
+    genes = tuple(value)
+    if not genes and not isinstance(value, tuple):
+        raise UsageError("--genes", "leaves no gene", "Choose at least one, or leave it out.")
+    return genes
+
+
+def _annotation_names(option: str, value: Any) -> tuple[str, ...]:
+    if value is None or isinstance(value, str):
+        return () if value is None else (value,)
+    if hasattr(value, "iloc") or not isinstance(value, Iterable):
+        raise _not_a_name(option)
+    names = tuple(value)
+    if not all(isinstance(name, str) for name in names):
+        raise _not_a_name(option)
+    return names
+
+
+def _not_a_name(option: str) -> UsageError:
+    advice = "Put the values in a column of obs, and give its name."
+    return UsageError(flag(option), "takes the name of an annotation", advice)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,9 +110,11 @@ class Options:
     progress: Progress | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        for name in ("genes", "by", "covariates"):
-            value = getattr(self, name)
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(value))
+        object.__setattr__(self, "genes", _gene_choice(self.genes))
+        for name in ("by", "covariates"):
+            object.__setattr__(self, name, _annotation_names(name, getattr(self, name)))
+        if self.within is not None and not isinstance(self.within, str):
+            raise _not_a_name("within")
         self._at_most_one("theta", "alpha", "log_theta")
         self._at_most_one("pi", "pi_logit")
         for name in ("mean", "theta", "alpha", "log_theta", "pi", "pi_logit"):

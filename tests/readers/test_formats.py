@@ -120,5 +120,5 @@ def test_workers_get_paths_and_open_the_file_themselves(tmp_path, monkeypatch):
     done = subprocess.run([sys.executable, "-c", script], input=sent, capture_output=True, cwd="/")
     assert done.stdout.split() == [b"12", b"set()"]
     (tmp_path / "a.h5ad").unlink()
-    with pytest.raises(Exception, match="workers must see it"):
+    with pytest.raises(Exception, match="cannot be opened"):
         pickle.loads(sent)[0].read(0, 1)

@@ -24,6 +24,10 @@ SPELLINGS = {
     "names last": "a,b,c,gene\n1,0,3,ACTB\n0,12,2,CD3E\n",
     "totals": "gene,a,b,c,Total\nACTB,1,0,3,4\nCD3E,0,12,2,14\nTotal,1,12,5,18\n",
     "featureCounts": "Geneid,Chr,Length,a,b,c\nACTB,chr7,900,1,0,3\nCD3E,chr11,80,0,12,2\n",
+    "biomaRt": "gene,entrezgene_id,end_position,a,b,c\nACTB,60,99,1,0,3\nCD3E,916,7,0,12,2\n",
+    "pivot": "gene,a,b,c,Grand Total\nACTB,1,0,3,4\nCD3E,0,12,2,14\nGrand Total,1,12,5,18\n",
+    "rows about cells": CLEAN + "cluster,1,2,1\nnUMI,1,12,5\n",
+    "Seurat": ",ACTB,CD3E,RNA_snn_res.0.5,n_genes_by_counts\na,1,0,4,1\nb,0,12,0,1\nc,3,2,4,2\n",
     "cells in rows": "cell,ACTB,CD3E\na,1,0\nb,0,12\nc,3,2\n",
 }
 SLIPS = {
@@ -36,6 +40,7 @@ SLIPS = {
     CLEAN + "LYZ,1,1,1\nNKG7,2": "line 5 has 2 fields",
     ",a,b\np,1,2\nq,3,4\n": "--genes-in",
     "1,2\n3,4\n": "--genes-in",
+    "cell\tgene\tcount\na\tACTB\t1\nb\tCD3E\t12\nc\tACTB\t3\n": "long table",
     "gene,a,b\n": "no rows",
     "": "empty",
 }
@@ -88,3 +93,16 @@ def test_one_gene_with_its_means_in_the_same_table(saved):
     dataset = opened(saved("y,fit\n0,0.5\n4,2.5\n"), mean="fit", theta="2")
     parameters = dataset.decoder.parameters(0, 2, dataset.counts.read(0, 2))
     assert parameters.mean.tolist() == [[0.5], [2.5]]
+
+
+def test_a_stray_heading_among_barcodes_is_no_cell(saved):
+    barcodes = [f"AAACCTGAGAAACC{a}{b}{c}-1" for a in "ACGT" for b in "ACGT" for c in "AC"]
+    rows = [",".join([gene, "7000", *"1" * 32]) for gene in ("ACTB", "CD3E")]
+    dataset = opened(saved("\n".join([",".join(["gene", "tax_id", *barcodes]), *rows])))
+    assert dataset.cells.tolist() == barcodes
+    assert "tax_id" in dataset.notes[0]
+
+
+def test_labels_in_the_first_column_are_not_rows_to_leave_out(saved):
+    dataset = opened(saved("source,count\ndonor,1\ndonor,0\nhost,3\nhost,2\n"))
+    assert counts_of(dataset).ravel().tolist() == [1, 0, 3, 2]

@@ -64,7 +64,7 @@ def judge(
         (genes["observed_zeros"] - genes["expected_zeros"])[dense] / job.cells,
         _too_many(genes["d0"][dense], genes["exact_upper_tail"][dense], options.fdr),
     )
-    assessment = Assessment(tested, _refit_scanned(checks)[dense], job.cells, options)
+    assessment = Assessment(tested, _refit_scanned(checks)[dense], job.cells, job)
     wanted = assessment.needs_cells()
     features = choose_features(job)[0] if len(wanted) else None
     wanted = np.union1d(wanted, job.genes[_leading(genes | assessment.columns(job.genes))])
@@ -125,7 +125,7 @@ def judge_within(
         d0 = surplus / np.sqrt(np.maximum(variance[part, some], 1e-100))
         too_many = _too_many(d0, np.nan, options.fdr)
         tested = Tested(job.genes[some], alpha[some], surplus / sizes[part], too_many)
-        assessment = Assessment(tested, records, sizes[part], options)
+        assessment = Assessment(tested, records, sizes[part], job)
         assessment.complete(CellFits(job, tested, others, gathered, part))
         columns = assessment.columns(job.genes)
         summaries[name] = {"cells": sizes[part], **whole_verdict(columns, len(some))}

@@ -69,7 +69,8 @@ def check_decoder(job: Job) -> list[Finding]:
     for problem, advice in _refusals(probe, info):  # the first names the likeliest cause
         raise InputError(f"{job.dataset.place} ({info.description})", problem, advice)
     findings = [*_convention(probe, info), *_total(probe)]
-    return findings + list(_extra_zeros(probe) if info.family == "zinb" else ())
+    extracted_pi = info.family == "zinb" and info.source != "scvi"
+    return findings + list(_extra_zeros(probe) if extracted_pi else ())
 
 
 def _probe(source: Source, cells: np.ndarray) -> list[Probe]:

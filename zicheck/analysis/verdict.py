@@ -7,9 +7,9 @@ import numpy as np
 
 from zicheck.analysis import refits
 from zicheck.analysis.cell_fits import CellFits, Task, Tested
+from zicheck.analysis.job import Job
 from zicheck.analysis.refits import EXPLAINED_P, NO_CAUSE, boundary_p
 from zicheck.findings import DECODER_ALONE, GENE_VERDICTS
-from zicheck.options import Options
 
 _EXPLAINED_D0 = 2.33
 _LEAST_ASSESSED = 20
@@ -33,8 +33,15 @@ def adjusted(p: np.ndarray) -> np.ndarray:
 class Assessment:
     """Takes the fits on the offset alone through the covariates, to a verdict for each gene."""
 
-    def __init__(self, tested: Tested, records: np.ndarray, cells: int, options: Options) -> None:
-        self._tested, self._records, self._cells, self._options = tested, records, cells, options
+    def __init__(self, tested: Tested, records: np.ndarray, cells: int, job: Job) -> None:
+        self._tested, self._records, self._cells, self._options = (
+            tested,
+            records,
+            cells,
+            job.options,
+        )
+        # Means that are scaled to the total of a few genes follow each one's own zeros.
+        self._can_clear = job.has_library or not job.options.scale_by_library
         self._cause = np.full(len(records), None, dtype=object)
 
     def needs_cells(self) -> np.ndarray:
@@ -135,7 +142,7 @@ class Assessment:
     def _verdicts(self) -> np.ndarray:
         excess = (self._q() < self._options.fdr) & self._large_enough()
         clear = self._records["pi_high"] < self._options.clear_pi
-        clear &= self._cause != DECODER_ALONE
+        clear &= (self._cause != DECODER_ALONE) & self._can_clear
         return np.select([excess, clear], ["excess", "no_excess"], "cannot_tell").astype(object)
 
     def columns(self, genes: np.ndarray) -> dict[str, np.ndarray]:

@@ -44,9 +44,10 @@ class Labels:
     cells: np.ndarray | None
     genes: np.ndarray
     contents: str = ""  # what the file holds
+    chosen: np.ndarray | None = None  # the genes that are checked, if not all
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Labels, (None, self.genes, self.contents)
+        return Labels, (None, self.genes, self.contents, self.chosen)
 
     def at(self, cell: int | None, gene: int | None) -> str:
         parts = [] if gene is None else [f"gene {self.genes[gene]}"]
@@ -79,6 +80,10 @@ def converted(
     if result.view(bits).max(initial=0) <= highest.view(bits):
         return result
     bad = ~((result >= 0) & (result <= highest)) | (role == "theta") & (values < 0)
+    if labels.chosen is not None and values.shape[1] == len(labels.genes):
+        unfitted = np.isnan(values)  # which does no harm in a gene that is left out
+        unfitted[:, labels.chosen] = False
+        result, bad = np.where(unfitted, 0, result), bad & ~unfitted
     if not bad.any():
         return np.abs(result)  # negative zeros
     row, column = divmod(int(bad.argmax()), values.shape[1])
@@ -87,7 +92,7 @@ def converted(
     where = labels.at(None if start is None else start + row, gene)
     rule, cure = _RULES[role]
     if np.isnan(value):
-        cure = "Leave out the genes or cells that the model could not fit, or fit it again."
+        cure = "Fit the model again, or leave out what it could not fit (for genes, --genes)."
     problem = f"holds {'NaN' if np.isnan(value) else f'{value:.6g}'}{where}, but {rule}"
     raise InputError(place, problem, f"{cure} {labels.contents}".strip())
 

@@ -122,6 +122,11 @@ class DaskExecutor:
                     f"Give each worker thread {task_bytes / 2**30 + 1:.1f} GB, and see its log."
                 )
                 raise InputError("--scheduler", "a task killed several workers", advice) from None
+            except InputError as error:
+                if not error.problem.startswith("cannot be opened"):
+                    raise
+                advice = "Every Dask worker must see the file at this same path."
+                raise InputError(error.place, error.problem, advice) from None
             done += amount
             if self._options.progress and work:
                 self._options.progress(stage, done, work)

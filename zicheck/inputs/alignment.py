@@ -226,6 +226,10 @@ class Frame:
             return Placed(
                 as_matrix(element, self.genes.axis, self.budget), axes[0], self.genes.axis
             )
+        elif along == "genes" and len(axes) == 1 and self.cells.fit(axes[0]) == 2:
+            gene = Axis.named([element.name])
+            if self.genes.fit(gene) == 2:  # a column of cells, headed by its gene
+                return Placed(as_matrix(element, gene, self.budget), axes[0], gene)
         if len(axes) < 3:
             dimension = self.cells if along == "cells" else self.genes
             for axis in axes:

@@ -62,7 +62,9 @@ class Annotations:
         placed = self._frame.place(element, "cells", "")
         if placed.genes or not placed.cells:
             raise InputError(element.place, "is no cell annotation", "Give one value per cell.")
-        return self._frame.column(placed, partial=True).rename(name)
+        column = self._frame.column(placed, partial=True).rename(name)
+        mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+        return column.map(str, na_action="ignore") if mixed else column  # 1 and "1" are one group
 
     def _matrix(self, name: str) -> pd.DataFrame:
         element = self._files.resolve("model", name, partial(only_element, "model"))
@@ -169,6 +171,8 @@ def _listed_names(item: str, known: set[str]) -> list[str]:
     if is_file(item):
         with reading(item):
             lines = Path(item).expanduser().read_text("utf-8-sig").splitlines()
+        if lines and lines[0].startswith(('"",', ",")):  # R and pandas put row numbers first
+            lines = [re.sub(r'^"?\d+"?,', "", line) for line in lines[1:]]
     names = []
     for line in (line.strip().strip('"') for line in lines):
         names += [line] if line in known else [part.strip(' "') for part in line.split(",")]

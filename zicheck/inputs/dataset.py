@@ -19,6 +19,7 @@ from zicheck.decoders.stored import (
 )
 from zicheck.errors import InputError
 from zicheck.findings import Finding
+from zicheck.fitting.components import LEAST_GENES
 from zicheck.inputs.alignment import Dimension, Frame, Placed, as_matrix
 from zicheck.inputs.annotations import (
     Annotations,
@@ -29,11 +30,16 @@ from zicheck.inputs.annotations import (
 from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
 from zicheck.inputs.models import counts_beside_model, scvi_model
-from zicheck.inputs.orientation import ask_orientation, genes_in_rows
+from zicheck.inputs.orientation import (
+    ask_orientation,
+    genes_in_rows,
+    refuse_long_table,
+    settle_transposed,
+)
 from zicheck.inputs.references import Files, find
 from zicheck.options import Options
+from zicheck.readers.headings import is_about_cells
 from zicheck.readers.source import Axis, Element, check_size, folded, listing
-from zicheck.readers.tables import CELL_HEADINGS
 
 _BUILT_IN_OFFSETS = ("decoder", "library", "none")
 
@@ -76,12 +82,15 @@ class Opening:
             counts = own or default(files.main)
         source = files.source_of(counts)
         check_counts(source, counts, files.budget)
-        self.notes += source.notes if source else ()
+        if source:
+            refuse_long_table(source, counts, files.headings.annotations, files.budget)
+            self.notes += source.notes
         if len(counts.axes) == 1:  # one gene
             return as_matrix(counts, Axis.named([counts.name or "gene"], "genes"), files.budget)
         return counts
 
     def _place_counts(self, counts: Element) -> Placed:
+        self.notes += settle_transposed(counts, self.options.genes_in)
         source = self.files.source_of(counts)
         dispersions = [e for role, e in self.parameters.items() if role in DISPERSIONS]
         if source and counts.layout != "table":
@@ -91,9 +100,10 @@ class Opening:
         gene_axes += [Axis.named(self.model.genes)] if self.model else []
         genes_in = self.options.genes_in
         if source and source.format == "table" and not genes_in:
-            about_cells = {*CELL_HEADINGS, *map(folded, self.files.headings.annotations)}
-            about_cells -= {folded(each.name) for each in self.parameters.values()}
-            if any(folded(each.name) in about_cells for each in source.elements):
+            named = set(map(folded, self.files.headings.annotations))
+            headings = {folded(each.name) for each in source.elements}
+            headings -= {folded(each.name) for each in self.parameters.values()}
+            if headings & named or any(map(is_about_cells, headings)):
                 genes_in = "columns"
         turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes)
         rows, columns = counts.axes
@@ -119,7 +129,8 @@ class Opening:
                     f" {dimension.axis.size:,} {dimension.kind}; only these are checked."
                 )
         cells = frame.cells.names
-        labels = Labels(cells, frame.genes.names, files.contents(element))
+        chosen = choose_genes(options.genes, files, frame)
+        labels = Labels(cells, frame.genes.names, files.contents(element), chosen)
         advice = f"Give raw counts with --counts. {labels.contents}"
         counts = CheckedCounts(element.place, frame.matrix(self.counts), labels, advice)
         decoder: Decoder | None = None
@@ -134,6 +145,11 @@ class Opening:
         elif options.model is not None and not _is(options.model, "builtin"):
             decoder = CustomDecoder(options.model, labels, len(cells), options.scale_by_library)
         self._check_conditioning(decoder)
+        if options.scale_by_library and frame.genes.size < LEAST_GENES:
+            self.notes.append(
+                "A total over so few genes is much the gene's own count, so scaling to it biases "
+                "D0 and can clear no gene. Give the means of all genes, and choose with --genes."
+            )
         mask = self._stored_mask(placed) if options.held_out is None else options.held_out
         return Dataset(
             place=files.main.place,
@@ -145,7 +161,7 @@ class Opening:
             decoder=decoder,
             held_out=held_out if mask is None else read_held_out(mask, files, frame, labels),
             offset=self._offset(labels),
-            chosen_genes=choose_genes(options.genes, files, frame),
+            chosen_genes=chosen,
             batch=batch,
             notes=tuple(self.notes),
             findings=tuple(self.findings),

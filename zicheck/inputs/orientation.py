@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
 from zicheck.errors import InputError
-from zicheck.readers.source import Axis, Element, describe_shape
+from zicheck.readers.resources import Budget
+from zicheck.readers.source import Axis, Element, Source, describe_shape, folded, listing
 
+_ASK = "Give --genes-in rows or --genes-in columns."
 _GENE_TITLE = re.compile(
     r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?.?(id|name|symbol)?s?"
 )
@@ -54,11 +57,51 @@ def genes_in_rows(
     return next((in_rows for in_rows, in_columns in clues if in_rows != in_columns), None)
 
 
+def settle_transposed(counts: Element, genes_in: str | None) -> list[str]:
+    """For a file that tells its orientation, but may have been saved turned. Returns notes."""
+    rows, columns = counts.axes
+    if {rows.kind, columns.kind} != {"cells", "genes"}:
+        return []
+    genes, cells, told = (
+        (rows, columns, "rows") if rows.kind == "genes" else (columns, rows, "columns")
+    )
+    if genes_in == told or genes.names is None:
+        return []
+    if likely_kind(replace(genes, kind=None)) >= 0 or likely_kind(replace(cells, kind=None)) < 0:
+        note = f"The counts' file says that genes are in {told}, so --genes-in is not for it."
+        return [note] if genes_in else []
+    if not genes_in:
+        problem = f"its genes are named like cells ({listing(genes.names[:2])}): is it transposed?"
+        raise InputError(counts.place, problem, _ASK)
+    genes.kind, cells.kind = "cells", "genes"  # all elements on these axes turn with them
+    return [f"Genes were taken to be in {genes_in}, as the names and --genes-in say."]
+
+
+def refuse_long_table(
+    source: Source, counts: Element, annotations: Collection[str], budget: Budget
+) -> None:
+    """One column of counts is one gene, unless another column names many."""
+    if source.format != "table" or counts.shape[1:] not in ((), (1,)):
+        return
+    for each in source.elements:
+        if each.numeric or folded(each.name) in map(folded, annotations):
+            continue
+        if (
+            _GENE_TITLE.fullmatch(each.name.lower())
+            and 1 < each.load(budget).nunique() < each.shape[0]
+        ):
+            problem = f"is a long table, with a row for each cell and {each.name}"
+            advice = (
+                "Pivot it to genes × cells, with 0 where there is no row "
+                "(UMI-tools: --wide-format-cell-counts)."
+            )
+            raise InputError(source.place, problem, advice)
+
+
 def _has(axis: Axis, names: Collection[str] | np.ndarray) -> bool:
     return axis.names is not None and not set(axis.names).isdisjoint(names)
 
 
 def ask_orientation(element: Element) -> InputError:
     problem = f"nothing tells whether the genes of this {describe_shape(element.shape)} table are"
-    advice = "Give --genes-in rows or --genes-in columns."
-    return InputError(element.place, f"{problem} its rows or its columns", advice)
+    return InputError(element.place, f"{problem} its rows or its columns", _ASK)

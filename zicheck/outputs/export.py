@@ -27,6 +27,7 @@ from zicheck.outputs.files import input_paths
 # Cells, their counts, and their other elements under the conventional names.
 _Block = tuple[Span, csr_array, dict[str, np.ndarray]]
 
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".gz", ".mtx", ".zarr", ".loom", ".h5mu", ".npy", ".npz")
 _CHUNK = 2**16  # values of the sparse counts
 
 
@@ -36,6 +37,8 @@ def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) ->
     if dataset.decoder.info.latent == "posterior":
         advice = "Export with --latent fixed, or check the model itself with --latent posterior."
         raise UsageError("--latent posterior", "an export holds one latent state per cell", advice)
+    if dest.suffix.lower() in _OTHER_FORMATS:
+        raise UsageError(str(dest), "an export is always an .h5ad file", "Give it that ending.")
     _require_free(dest, dataset, options, force)
     obs = _annotations(dataset, options)
     genes = dataset.chosen_genes

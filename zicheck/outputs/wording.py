@@ -33,6 +33,7 @@ _CAUSES = {
     "cell_structure": "cell structure",
     DECODER_ALONE: "the decoder alone",
 }
+_SYMPTOMS = ("too_many_zeros", "held_out_gap")  # findings that name nothing to repair
 _TRAINED_ON = {
     "all": "The model was fitted to these same cells, which flatters it.",
     "none": "The model was trained on none of these cells.",
@@ -175,6 +176,8 @@ def next_step(summary: Summary) -> str:
         step = f"These zeros give no reason for a ZINB decoder. Train an NB one too, {versus}"
     elif verdict == "no_excess":
         step = "Keep the NB: these zeros give no reason for a zero-inflated model."
+    elif verdict == "isolated_excess" and groups:
+        step = "See how other families fit these genes (`zicheck compare --genes NAME`)."
     elif verdict == "isolated_excess":
         step = (
             "See whether the excess sits in one batch or cell type (--within ANNOTATION), and "
@@ -186,7 +189,7 @@ def next_step(summary: Summary) -> str:
             f"Rule out any known batch or cell type not yet given ({rule_out} ANNOTATION). "
             f"If the excess stays, train both an NB and a ZINB model, {versus}"
         )
-    if own_model and summary["findings"]:
-        first = summary["findings"][0]["code"]
-        return f"{step} To improve the decoder, start with {first}."
+    faults = [found["code"] for found in summary["findings"] if found["code"] not in _SYMPTOMS]
+    if own_model and faults:
+        return f"{step} To improve the decoder, start with {faults[0]}."
     return step

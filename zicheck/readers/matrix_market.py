@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from zicheck.readers.cellranger import add_features
+from zicheck.readers.delimited import NAME_HEADING
 from zicheck.readers.matrices import Block, Matrix, in_memory
 from zicheck.readers.resources import Budget, damaged, reading
 from zicheck.readers.source import Axis, Element, Source
@@ -31,6 +32,7 @@ def _add_matrix(source: Source, name: str, file: Path, budget: Budget) -> None:
     place = f"{source.place}:{name}"
     skipped, rows, columns, entries = _header(place, file)
     features, barcodes = _beside(file, "features|genes"), _beside(file, "barcodes")
+    features, barcodes = (_unheaded(table, (rows, columns)) for table in (features, barcodes))
     sizes = [None if table is None else len(table) for table in (features, barcodes)]
     fitting = [
         turned
@@ -98,6 +100,16 @@ def _parse(file: Path, skipped: int, shape: tuple[int, int], entries: int | None
     if entries is None:
         return values.reshape(shape, order="F")
     return coo_array((values, tuple(positions)), shape)
+
+
+def _unheaded(table: pd.DataFrame | None, shape: tuple[int, int]) -> pd.DataFrame | None:
+    """Of a list that R or pandas wrote with a header line, the names alone."""
+    if table is None or len(table) in shape or len(table) - 1 not in shape:
+        return table
+    if (heading := table.iloc[0, 0]) != "0" and not NAME_HEADING.fullmatch(heading):
+        return table
+    numbered = table.shape[1] > 1 and table[0][1:].str.isdigit().all()
+    return pd.DataFrame(table[int(numbered)][1:].to_numpy())
 
 
 def _beside(matrix: Path, kind: str) -> pd.DataFrame | None:

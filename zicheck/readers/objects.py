@@ -76,10 +76,14 @@ def _matrix(place: str, value: Any, budget: Budget) -> Matrix:
 
 
 def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
-    if hasattr(data, "mod"):
+    if isinstance(getattr(data, "mod", None), Mapping):
         return _read_mudata(data, budget)
     if not hasattr(data, "obs_names") or not hasattr(data, "layers"):
-        element = object_element(type(data).__name__, "X", data, budget)
+        kind = type(data).__name__
+        element = None if hasattr(data, "var_names") else object_element(kind, "X", data, budget)
+        if element is None or not (element.numeric or len(element.axes) > 1):
+            advice = 'Give one of those. A model goes in model=, and `raw` is counts="raw/X".'
+            raise InputError(kind, "is no path, AnnData or matrix of numbers", advice)
         return Source(element.origin, "array", [element], {"": ["X"]})
     elements = list(_anndata_elements(place, data, budget))
 

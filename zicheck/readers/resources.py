@@ -56,7 +56,7 @@ def reading(place: str) -> Iterator[None]:
     except ZicheckError:
         raise
     except (FileNotFoundError, PermissionError) as error:
-        advice = "Check the path and its permissions. Dask workers must see it at the same path."
+        advice = "Check the path and its permissions."
         raise InputError(place, f"cannot be opened ({_brief(error)})", advice) from error
     except Exception as error:
         raise damaged(place, _brief(error)) from error

@@ -12,26 +12,11 @@ import pandas as pd
 
 from zicheck.errors import InputError
 from zicheck.readers.delimited import NAME_HEADING, Grid, read_grid
+from zicheck.readers.headings import columns_to_set_aside, rows_to_leave_out
 from zicheck.readers.matrices import Matrix, in_memory, not_counts
 from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Source, folded, listing
 
-# Headings, in lower case, that mark a column of numbers as neither a gene nor a cell.
-CELL_HEADINGS = frozenset(
-    (
-        *("library", "library_size", "total_counts", "n_counts", "ncount_rna", "nfeature_rna"),
-        *("n_genes", "size_factor", "offset", "batch", "cluster", "leiden", "louvain", "donor"),
-        *("seurat_clusters", "cell_type", "celltype", "condition", "group", "held_out"),
-    )
-)
-_OTHER_HEADINGS = frozenset(("total", "sum", "length", "start", "end", "chr", "id", "gene_id"))
-# Rows that sum up the others: a spreadsheet's, and htseq-count's.
-_SUMMARY_ROWS = frozenset(
-    (
-        *("total", "totals", "grand total", "sum", "__no_feature", "__ambiguous"),
-        *("__too_low_aqual", "__not_aligned", "__alignment_not_unique"),
-    )
-)
 _LISTED_COLUMNS = 30
 _LONGEST_LINE = 2**26
 
@@ -65,11 +50,13 @@ class _Table:
         self.notes = grid.notes
         height, width = grid.numbers.shape
         self.header = grid.header or [f"V{column + 1}" for column in range(width)]
-        summary = np.array([name.lower() in _SUMMARY_ROWS for name in grid.first_column])
-        self.kept = np.flatnonzero(~summary | summary.all())
+        summary = np.array(rows_to_leave_out(grid.first_column))
+        # Where the first column holds labels, such as batches, it is no list of names.
+        labels = summary.all() or len(set(np.array(grid.first_column)[summary])) < summary.sum()
+        self.kept = np.flatnonzero(~summary | labels)
         if len(self.kept) < height:
             dropped = listing(np.array(grid.first_column)[summary])
-            self.notes.append(f"Left out the summary rows of {place}: {dropped}.")
+            self.notes.append(f"Left out the rows of totals or annotations in {place}: {dropped}.")
         self.numbers = grid.numbers[self.kept] if len(self.kept) < height else grid.numbers
         self.filled = len(self.kept) - self._per_column(np.isnan(self.numbers.data))
         # A few words among numbers are slips, which must not turn a gene into an annotation.
@@ -191,10 +178,10 @@ class _Table:
                 np.flatnonzero(self._per_column(not_counts(self.numbers.data))).tolist()
             )
         free = [column for column in numeric if folded(self.header[column]) not in named]
-        known = CELL_HEADINGS | _OTHER_HEADINGS
+        aside = columns_to_set_aside([self.header[column] for column in free])
         inside = [
             column
-            for column in free
-            if column in chosen or not (column in doubtful or folded(self.header[column]) in known)
+            for column, annotation in zip(free, aside, strict=True)
+            if column in chosen or not (column in doubtful or annotation)
         ]
         return inside or free
