@@ -106,3 +106,10 @@ def test_a_stray_heading_among_barcodes_is_no_cell(saved):
 def test_labels_in_the_first_column_are_not_rows_to_leave_out(saved):
     dataset = opened(saved("source,count\ndonor,1\ndonor,0\nhost,3\nhost,2\n"))
     assert counts_of(dataset).ravel().tolist() == [1, 0, 3, 2]
+
+
+@pytest.mark.parametrize("names", [["gene1", "gene2"], ["geneA", "geneB"]])
+def test_a_first_gene_called_gene1_is_no_column_of_names(names, saved):
+    dataset = opened(saved(",".join(names) + "\n1,0\n0,2\n4,1\n"))
+    assert dataset.genes.tolist() == names
+    assert counts_of(dataset).tolist() == [[1, 0], [0, 2], [4, 1]]

@@ -12,9 +12,9 @@ from zicheck.readers.source import Axis, Element, Source, describe_shape, folded
 
 _ASK = "Give --genes-in rows or --genes-in columns."
 _GENE_TITLE = re.compile(
-    r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?.?(id|name|symbol)?s?"
+    r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?[ _.-]?(id|name|symbol)?s?"
 )
-_CELL_TITLE = re.compile(r"(cell|barcode|sample|spot|obs)s?.?(id|name|barcode)?s?")
+_CELL_TITLE = re.compile(r"(cell|barcode|sample|spot|obs)s?[ _.-]?(id|name|barcode)?s?")
 _GENE_NAME = re.compile(
     r"ens[a-z]*[gt]\d{6,}.*|(gene|feature)[ _.-]?\w{1,8}|ercc[-.]\d+|mt[-.](co|nd|atp|cyb)\w*"
     r"|rp[ls]\d+a?|actb|gapdh|malat1|b2m|tmsb4x|cd3[deg]|cd74|cd79a|lyz|nkg7|ms4a1|xist"

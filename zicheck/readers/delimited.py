@@ -16,8 +16,8 @@ from zicheck.readers.matrices import compressed
 from zicheck.readers.resources import Budget
 
 NAME_HEADING = re.compile(
-    r"|unnamed: 0|x|\.\.\.1|_?index|ids?|names?|row.?names?|symbols?|(ensembl|entrez).*"
-    r"|(gene|feature|cell|barcode|sample|spot)s?.?(id|name|symbol|barcode)?s?",
+    r"|unnamed: 0|x|\.\.\.1|_?index|ids?|names?|row[ _.]?names?|symbols?|(ensembl|entrez).*"
+    r"|(gene|feature|cell|barcode|sample|spot)s?[ _.-]?(id|name|symbol|barcode)?s?",
     re.IGNORECASE,
 )
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null"))
