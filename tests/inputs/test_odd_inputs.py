@@ -107,3 +107,71 @@ def test_objects_of_the_wrong_kind():
             opened(data, **{option: data.obs.cell_type})
     with pytest.raises(UsageError, match="no gene"):
         opened(data, genes=[])
+
+
+@pytest.mark.parametrize("covariates", ["age,dose", ["age", "{}:dose"]])
+def test_covariates_in_the_table_are_no_genes(covariates, tmp_path):
+    frame().assign(age=np.arange(23) % 5, dose=np.arange(23) % 2).to_csv(path := tmp_path / "a.csv")
+    named = covariates if isinstance(covariates, str) else [c.format(path) for c in covariates]
+    assert zicheck.compare(path, covariates=named).families.gene.unique().tolist() == GENES
+
+
+@pytest.mark.parametrize("options", [{}, {"theta": "theta"}])
+def test_one_gene_with_its_parameters_in_columns(options, tmp_path):
+    table = pd.DataFrame({"count": COUNTS[:, 0], "mu": MU[:, 0], "theta": 2})
+    table.to_csv(tmp_path / "a.csv", index=False)
+    dataset = opened(tmp_path / "a.csv", mean="mu", **options)
+    assert_array_equal(counts_of(dataset), COUNTS[:, :1])
+    assert_allclose(parameters_of(dataset).alpha, 0.5)
+
+
+@pytest.mark.parametrize("counts", [COUNTS, pd.DataFrame(COUNTS, columns=list("0123456"))])
+def test_the_names_of_the_means_stand_for_those_that_the_counts_lack(counts):
+    dataset = opened(counts, mean=frame(MU), theta=pd.Series(THETA, GENES)[::-1])
+    assert_allclose(1 / parameters_of(dataset).alpha[0], THETA)
+
+
+def test_a_total_for_each_gene_does_not_turn_the_table(tmp_path):
+    frame().T.assign(total_counts=COUNTS.sum(axis=0)).to_csv(tmp_path / "a.csv")
+    assert_array_equal(counts_of(opened(tmp_path / "a.csv")), COUNTS)
+
+
+@pytest.mark.parametrize("names", [{"genes": GENES}, {"cells": CELLS[:7]}])
+@pytest.mark.parametrize("genes_in", ["rows", None])
+def test_square_arrays_beside_names(names, genes_in, tmp_path):
+    counts, mu = (each[:7].T if genes_in else each[:7] for each in (COUNTS, MU))
+    np.savez(tmp_path / "a.npz", counts=counts, mu=mu, theta=THETA, batch=list("aabbccc"), **names)
+    dataset = opened(tmp_path / "a.npz", genes_in=genes_in)
+    assert_array_equal(counts_of(dataset), COUNTS[:7])
+    assert_allclose(parameters_of(dataset).mean, MU[:7])
+    assert_allclose(1 / parameters_of(dataset).alpha[0], THETA)
+    assert dataset.annotation("batch").tolist() == list("aabbccc")
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table, path: table.to_csv(path, header=False),
+        lambda table, path: table.reset_index().to_csv(path),
+        lambda table, path: table.rename_axis("obs_names").to_csv(path),
+        lambda table, path: table.assign(cell=range(100, 123)).to_csv(path, index=False),
+        lambda table, path: np.savetxt(path, table, header=" ".join(table)),
+        lambda table, path: np.savetxt(path, table, header=",".join(table), delimiter=","),
+    ],
+)
+def test_row_numbers_and_numpy_headers_are_no_genes(write, tmp_path):
+    write(pd.DataFrame(COUNTS, columns=list("xyzabcd")), tmp_path / "a.csv")
+    dataset = opened(tmp_path / "a.csv", genes_in="columns")
+    assert_array_equal(counts_of(dataset), COUNTS)
+    assert dataset.genes.tolist() in (list("xyzabcd"), list("0123456"))
+
+
+def test_columns_saved_without_an_index(tmp_path):
+    batches = ["a", "b"] * 11 + ["c"]
+    pd.Series(THETA).to_csv(tmp_path / "theta.csv", index=False)
+    pd.DataFrame({"batch": batches}).to_csv(tmp_path / "batch.csv", index=False)
+    pd.DataFrame({"batch": batches, "age": 3}).to_csv(tmp_path / "obs.csv", index=False)
+    dataset = opened(annotated(), theta=tmp_path / "theta.csv")
+    assert_allclose(1 / parameters_of(dataset).alpha[0], THETA)
+    for name in ("batch.csv", "obs.csv:batch"):
+        assert dataset.annotation(f"{tmp_path}/{name}").tolist() == batches

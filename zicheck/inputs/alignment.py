@@ -46,7 +46,7 @@ class Dimension:
             return 2
         if axis.kind:
             return 0
-        if axis.names is not None and not _numbered(axis.names) and self._shared(axis):
+        if _has_names(axis) and self._shared(axis):
             return 2
         sizes = (self.axis.size, self.leader.size if self.leader else None)
         return int(axis.size in sizes)
@@ -100,7 +100,7 @@ class Dimension:
         if all(numbered):
             return self._by_position(place, axis)
         if any(numbered) and axis.size == self.axis.size and set(ours) != set(theirs):
-            return None
+            return self._by_names_of_means(place, axis)
         if shared is None:
             if any(numbered):
                 return self._by_position(place, axis)
@@ -128,11 +128,18 @@ class Dimension:
                 problem = f"has no names, and the means have their {self.kind} in another order"
                 advice = f"Store it with the names of its {self.kind}."
                 raise InputError(place, f"{problem} than the counts", advice)
-            return order
+            return self._by_names_of_means(place, axis) if order is None else order
         if axis.size != self.axis.size:
             problem = f"has {axis.size:,} {self.kind}, but the counts have {self.axis.size:,}"
             advice = f"Give the same {self.kind}, or name them in both so that they can be matched."
             raise InputError(place, f"{problem}: the shapes do not match", advice)
+        return None
+
+    def _by_names_of_means(self, place: str, axis: Axis) -> np.ndarray | None:
+        """They stand for the names that the counts lack."""
+        leader = self.leader
+        if leader and _has_names(leader) and _has_names(axis) and not _has_names(self.axis):
+            return Dimension(self.kind, leader, None, self._budget).positions(place, axis)
         return None
 
     def _shared(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
@@ -170,6 +177,10 @@ class Dimension:
 def _as_r_writes(names: pd.Index) -> pd.Index:
     """R's make.names turns AAAC-1 into AAAC.1 and 7SK into X7SK; Seurat turns _ into -."""
     return names.str.replace(r"[\W_]", ".", regex=True).str.replace(r"^X(?=\d)", "", regex=True)
+
+
+def _has_names(axis: Axis) -> bool:
+    return axis.names is not None and not _numbered(axis.names)
 
 
 def _numbered(names: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from zicheck.blocks import Dataset, Decoder
 from zicheck.decoders.stored import (
-    DISPERSIONS,
+    ROLES,
     CustomDecoder,
     Labels,
     Parameter,
@@ -92,20 +92,21 @@ class Opening:
     def _place_counts(self, counts: Element) -> Placed:
         self.notes += settle_transposed(counts, self.options.genes_in)
         source = self.files.source_of(counts)
-        dispersions = [e for role, e in self.parameters.items() if role in DISPERSIONS]
+        parameters = list(self.parameters.values())
         if source and counts.layout != "table":
-            dispersions += [e for e in source.elements if role_by_name(e) in DISPERSIONS]
-        gene_axes = [each.axes[0] for each in dispersions if len(each.axes) == 1]
-        gene_axes += [a for e in self.parameters.values() for a in e.axes if a.kind == "genes"]
+            parameters += [e for e in source.elements if role_by_name(e) in ROLES]
+        gene_axes = [axis for each in parameters for axis in each.axes if axis.kind == "genes"]
+        if min(counts.shape) > 1:  # beside one gene's counts, a column may have a value per cell
+            gene_axes += [each.axes[0] for each in parameters if len(each.axes) == 1]
         gene_axes += [Axis.named(self.model.genes)] if self.model else []
-        genes_in = self.options.genes_in
-        if source and source.format == "table" and not genes_in:
-            named = set(map(folded, self.files.headings.annotations))
+        genes_in, headings = self.options.genes_in, set()
+        if source and source.format == "table":
             headings = {folded(each.name) for each in source.elements}
-            headings -= {folded(each.name) for each in self.parameters.values()}
-            if headings & named or any(map(is_about_cells, headings)):
-                genes_in = "columns"
-        turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes)
+            headings -= {*ROLES, *(folded(each.name) for each in parameters)}
+            if headings.intersection(map(folded, self.files.headings.annotations)):
+                genes_in = genes_in or "columns"
+        about_cells = any(map(is_about_cells, headings))
+        turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes, about_cells)
         rows, columns = counts.axes
         if turned is None and counts.layout in ("table", "coordinates"):
             if columns.size > 1 and (rows.names is not None or columns.names is None):

@@ -47,7 +47,7 @@ def may_be_parameter(element: Element) -> bool:
 
 def only_element(option: str, source: Source) -> Element:
     """What an option means by a file's name alone."""
-    usable = [each for each in source.elements if each.numeric or option == "held_out"]
+    usable = [each for each in source.elements if each.numeric or option in ("held_out", "by")]
     named = [e for e in usable if option in (role_by_name(e), e.name.lower())]
     if source.format == "table":
         matrices = [each for each in source.matrices if each.shape[1] > 1]
@@ -155,6 +155,8 @@ def _belongs(element: Element, anchor: Element | None, cells: Axis, genes: Axis)
     if "obsm" in parts and element.axes[-1].names is None:
         sizes = (genes.size, *(anchor.shape[-1:] if anchor else ()))
         return element.shape[-1] in sizes
+    if anchor and anchor.axes == (cells,) and anchor.layout == "table":
+        return True  # one gene's means are a column, and so are its other parameters
     return len(element.axes) != 1 or element.axes[0] is not cells
 
 

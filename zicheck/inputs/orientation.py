@@ -39,9 +39,16 @@ def likely_kind(axis: Axis) -> int:
 
 
 def genes_in_rows(
-    counts: Element, genes_in: str | None, gene_axes: Collection[Axis], gene_names: Collection[str]
+    counts: Element,
+    genes_in: str | None,
+    gene_axes: Collection[Axis],
+    gene_names: Collection[str],
+    about_cells: bool,
 ) -> bool | None:
-    """None where nothing tells. `gene_axes` are those of per-gene parameters."""
+    """None where nothing tells. `gene_axes` are those of per-gene parameters.
+
+    `about_cells`: a column has a heading that is usual for cells, though genes can have it too.
+    """
     rows, columns = counts.axes
     if rows.kind or columns.kind:
         return rows.kind == "genes" or columns.kind == "cells"
@@ -53,6 +60,7 @@ def genes_in_rows(
             clues.append([_has(rows, axis.names), _has(columns, axis.names)])
     if lean := likely_kind(rows) - likely_kind(columns):
         clues.append([lean > 0, lean < 0])
+    clues.append([False, about_cells])
     clues += [[axis.size == rows.size, axis.size == columns.size] for axis in gene_axes]
     return next((in_rows for in_rows, in_columns in clues if in_rows != in_columns), None)
 

@@ -1,7 +1,7 @@
 """Finds the element that an option refers to, in the main file or in another."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError
 from zicheck.options import Options, flag
 from zicheck.readers.formats import open_source
+from zicheck.readers.loose_arrays import with_squares_turned
 from zicheck.readers.objects import object_element, read_object
 from zicheck.readers.resources import Budget
 from zicheck.readers.source import Element, Source, folded, listing
@@ -27,12 +28,22 @@ def is_number(text: str) -> bool:
     return True
 
 
-def _headings(options: Options) -> Headings:
-    elements = [getattr(options, name) for name in (*ROLES, "within", "held_out", "offset")]
-    elements += [name for name in options.by if name != "mean"]
-    names = [name for name in (*elements, *options.covariates) if isinstance(name, str)]
-    genes = [part.strip() for each in options.genes for part in {str(each), *str(each).split(",")}]
-    return Headings([name for name in names if not is_number(name)], genes)
+def _headings(data: Any, options: Options) -> Headings:
+    given = [getattr(options, name) for name in (*ROLES, "within", "held_out", "offset")]
+    given += [*(name for name in options.by if name != "mean"), *options.covariates]
+    own_file = f"{data}:" if isinstance(data, str | os.PathLike) else ""
+    names = [part.removeprefix(own_file) for part in _with_parts(given) if not is_number(part)]
+    if isinstance(mean := options.mean, str) and not (
+        is_number(mean) or is_file(mean.split(":")[0])
+    ):
+        names += ROLES  # beside a column of means, these are parameters too
+    return Headings(names, _with_parts(map(str, options.genes)))
+
+
+def _with_parts(given: Iterable[Any]) -> list[str]:
+    """A name may hold a comma, or be a comma list."""
+    texts = (each for each in given if isinstance(each, str))
+    return [part.strip() for text in texts for part in {text, *text.split(",")} if part.strip()]
 
 
 class Files:
@@ -40,12 +51,16 @@ class Files:
 
     def __init__(self, data: Any, options: Options) -> None:
         self.budget = Budget(options.memory, options.cores)
-        self.headings = _headings(options)
-        self.main = open_source(data, self.budget, self.headings)
+        self.headings = _headings(data, options)
+        self._genes_in = options.genes_in
+        self.main = self._oriented(open_source(data, self.budget, self.headings))
         self.sources = [self.main]
         self._by_path = {}
         if isinstance(data, str | os.PathLike):
             self._by_path[Path(data).expanduser().resolve()] = self.main
+
+    def _oriented(self, source: Source) -> Source:
+        return with_squares_turned(source) if self._genes_in == "rows" else source
 
     def source_of(self, element: Element) -> Source | None:
         return next((each for each in self.sources if each.place == element.origin), None)
@@ -60,7 +75,7 @@ class Files:
     def open(self, name: str) -> Source:
         path = Path(name).expanduser().resolve()
         if path not in self._by_path:
-            self._by_path[path] = open_source(name, self.budget)
+            self._by_path[path] = self._oriented(open_source(name, self.budget))
             self.sources.append(self._by_path[path])
         return self._by_path[path]
 

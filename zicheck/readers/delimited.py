@@ -16,8 +16,9 @@ from zicheck.readers.matrices import compressed
 from zicheck.readers.resources import Budget
 
 NAME_HEADING = re.compile(
-    r"|unnamed: 0|x|\.\.\.1|_?index|ids?|names?|row[ _.]?names?|symbols?|(ensembl|entrez).*"
-    r"|(gene|feature|cell|barcode|sample|spot)s?[ _.-]?(id|name|symbol|barcode)?s?",
+    r"|unnamed: 0|(?-i:X)|\.\.\.1|_?index|ids?|names?|symbols?|(ensembl|entrez).*"
+    r"|(gene|feature|transcript|target|var|cell|barcode|sample|spot|obs|row)s?"
+    r"[ _.-]?(id|name|symbol|barcode|index|number)?s?",
     re.IGNORECASE,
 )
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null"))
@@ -81,6 +82,11 @@ def _separator(head: list[str]) -> str:
     return "\t"
 
 
+def _counts_up(row: list[str]) -> bool:
+    """As pandas and R number the columns that have no names."""
+    return row in ([str(first + at) for at in range(len(row))] for first in (0, 1))
+
+
 def _find_header(rows: list[list[str]], width: int) -> tuple[int | None, int]:
     """The position of the header, if there is one, and that of the first row of data."""
     full = [row for row in rows if len(row) == width][-5:]
@@ -105,7 +111,9 @@ def _find_header(rows: list[list[str]], width: int) -> tuple[int | None, int]:
         return header, header + 1
     if first < len(rows):  # numbers as headings
         row = [text.strip() for text in rows[first]]
-        counting = width > 4 and row in ([str(i + at) for at in range(width)] for i in (0, 1))
+        # Under a few such headings, only values of another kind show that they are headings.
+        unlike = not any(text.strip().isdigit() for each in rows[first + 1 :] for text in each)
+        counting = _counts_up(row) and (width > 4 or (unlike and len(rows) > first + 2))
         if counting or len(row) < width or (width > 1 and NAME_HEADING.fullmatch(row[0])):
             return first, first + 1
     if above := [at for at in range(first) if len(rows[at]) == width < 2 * _filled(rows[at])]:
@@ -129,7 +137,11 @@ def read_grid(place: str, lines: Iterator[str], budget: Budget) -> Grid:
     width = _usual_width([row for _, row in top])
     at, first = _find_header([row for _, row in top], width)
     header = None if at is None else [text.strip() for text in top[at][1]]
+    if header and (header[0] + " ").startswith("# "):  # as NumPy writes it
+        header = header[1:] if len(header) == width + 1 else [header[0][2:], *header[1:]]
     grid = Grid(header, header is not None and len(header) == width - 1)
+    if header is None and width > 1 and _counts_up(row := top[first][1]):
+        grid.notes.append(f"The first row of {place} ({', '.join(row)}) was taken as values.")
     if header is not None:
         if not width - 1 <= len(header) <= width and any(header[width:] or ["short"]):
             problem = f"its header has {len(header):,} fields, but its rows have {width:,}"

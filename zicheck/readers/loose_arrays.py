@@ -17,8 +17,13 @@ _COUNTS = ("counts", "x", "raw_counts", "count", "umis", "umi")
 def loose_source(place: str, format: str, elements: list[Element], budget: Budget) -> Source:
     """Gives the elements the names that lie beside them, where the sizes agree."""
     cells, genes = (_named_axis(elements, kind, budget) for kind in _NAMES)
-    elements = [replace(each, axes=_axes(each, cells, genes)) for each in elements]
-    source = Source(place, format, elements)
+    # Beside a square matrix, a length does not tell whether a column is about cells or genes.
+    sides = {(each.shape[-1],) for each in elements if _is_square(each)}
+    elements = [
+        each if each.shape in sides else replace(each, axes=_axes(each, cells, genes))
+        for each in elements
+    ]
+    source = Source(place, format, elements, loose=True)
     matrices = [each for each in source.matrices if len(each.axes) == 2]
     groups: dict[str, list[str]] = {}
     for name in _COUNTS:
@@ -27,6 +32,22 @@ def loose_source(place: str, format: str, elements: list[Element], budget: Budge
                 groups.setdefault(each.path.rpartition("/")[0], []).append(each.path)
     source.assays = {**groups} or {each.path: [each.path] for each in matrices}
     return source
+
+
+def with_squares_turned(source: Source) -> Source:
+    """Names fit a square matrix either way round, and it was taken as cells × genes."""
+    if source.loose:
+        source.elements = [
+            replace(each, axes=each.axes[::-1])
+            if _is_square(each) and len(each.axes) == 2
+            else each
+            for each in source.elements
+        ]
+    return source
+
+
+def _is_square(element: Element) -> bool:
+    return len(element.axes) > 1 and element.shape[-1] == element.shape[-2]
 
 
 def _named_axis(elements: list[Element], kind: Kind, budget: Budget) -> Axis | None:

@@ -87,6 +87,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     # Finds an element that is not listed, such as one deep in `uns`.
     lookup: Callable[[str], Element | None] = lambda path: None
+    loose: bool = False  # arrays with no layout of their own
 
     @property
     def matrices(self) -> list[Element]:

@@ -18,6 +18,7 @@ from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Source, folded, listing
 
 _LISTED_COLUMNS = 30
+_LEAST_NUMBERED_ROWS = 20  # fewer counts could run so by chance, or by hand
 _LONGEST_LINE = 2**26
 
 
@@ -92,8 +93,9 @@ class _Table:
             if first in headed and first not in self.text:
                 self.used.remove(first)  # R and pandas put row numbers before the names
             return found[0]
-        if first in self.text or (
-            first in headed and not (repeats and self.header[first] in ("x", "X"))
+        labels = 2 * len(set(grid.first_column)) <= len(grid.lines) and first not in headed
+        if (first in self.text and not labels) or (
+            first in headed and not (repeats and self.header[first] == "X")
         ):
             return first
         return next((j for j in texts if self._spelt(j).is_unique), None)
@@ -179,9 +181,19 @@ class _Table:
             )
         free = [column for column in numeric if folded(self.header[column]) not in named]
         aside = columns_to_set_aside([self.header[column] for column in free])
+        doubtful.update(filter(self._identifies_rows, free))
         inside = [
             column
             for column, annotation in zip(free, aside, strict=True)
             if column in chosen or not (column in doubtful or annotation)
         ]
         return inside or free
+
+    def _identifies_rows(self, column: int) -> bool:
+        """By its heading; or, among the first columns, by running 0, 1, 2, ... or 1, 2, 3, ..."""
+        if self.header[column] not in ("", "X") and NAME_HEADING.fullmatch(self.header[column]):
+            return True
+        if column > 1 or self.rows.size < _LEAST_NUMBERED_ROWS:
+            return False
+        values = self._numbers(column)
+        return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
