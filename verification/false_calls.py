@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from anndata import AnnData
 from scipy import stats
 
 from verification.populations import Population, log_uniform
@@ -17,6 +18,17 @@ class Case(NamedTuple):
     means: tuple[float, float] = (0.1, 50)
     noise: float = 0.0
     outliers: float = 0.0
+
+
+class Awkward(NamedTuple):
+    """True NB counts whose library size or cell types are hard to tell from extra zeros."""
+
+    cells: int
+    genes: int
+    thetas: tuple[float, float] = (1.0, 30.0)
+    types: int = 3
+    marker_spread: float = 0.8
+    dominant: float = 0.0  # one gene's share of all counts
 
 
 # Each with its number of data sets.
@@ -36,11 +48,27 @@ NOT_NB = {
     "1,000 cells, 0.2% outliers": (Case(1_000, outliers=0.002), 30),
     "20,000 cells, noise 0.5 and 0.2% outliers": (Case(20_000, 40, noise=0.5, outliers=0.002), 10),
 }
+AWKWARD = {
+    "2,000 cells, 25 genes, theta 0.3 to 5": (Awkward(2_000, 25, (0.3, 5.0)), 60),
+    "20,000 cells, the same": (Awkward(20_000, 25, (0.3, 5.0)), 10),
+    "2,000 cells, one gene with 20% of counts": (Awkward(2_000, 100, (0.3, 5.0), dominant=0.2), 40),
+    "2,000 cells of 20 types": (Awkward(2_000, 400, types=20, marker_spread=2.0), 40),
+}
 
 
-def _any_excess(case: Case, rng: np.random.Generator) -> list[bool]:
-    cells = Population.drawn(rng, case.cells, log_uniform(rng, case.means, case.genes))
-    adata = cells.observed(cells.counts(cells.noise(case.noise) * cells.outliers(case.outliers)))
+def _drawn(case: Case | Awkward, rng: np.random.Generator) -> AnnData:
+    if isinstance(case, Case):
+        cells = Population.drawn(rng, case.cells, log_uniform(rng, case.means, case.genes))
+        return cells.observed(cells.counts(cells.noise(case.noise) * cells.outliers(case.outliers)))
+    levels = rng.lognormal(0.5, 1.3, case.genes)
+    levels[0] += levels.sum() * case.dominant / (1 - case.dominant)
+    types = (1 / case.types,) * case.types
+    cells = Population.drawn(rng, case.cells, levels, case.thetas, types, case.marker_spread)
+    return cells.observed(cells.counts())
+
+
+def _any_excess(case: Case | Awkward, rng: np.random.Generator) -> list[bool]:
+    adata = _drawn(case, rng)
     results = (check(adata, model=model) for model in MODELS.values())
     return [result.summary["gene_verdicts"]["excess"] > 0 for result in results]
 
@@ -54,13 +82,14 @@ def _case_row(name: str, flagged: np.ndarray) -> dict:
 
 def measure(study: Study) -> list[dict]:
     rows = []
-    for law, cases in {"true NB": TRUE_NB, "noise or outliers": NOT_NB}.items():
+    laws = {"true NB": TRUE_NB, "noise or outliers": NOT_NB, "awkward NB": AWKWARD}
+    for law, cases in laws.items():
         flagged = {
             name: np.array(study.repeat(_any_excess, case, times))
             for name, (case, times) in cases.items()
             if case.cells <= study.most_cells
         }
-        for column, source in enumerate(MODELS):
+        for column, source in enumerate(MODELS if flagged else ()):
             pooled = np.concatenate(list(flagged.values()))[:, column]
             rows.append(
                 share_row(f"any excess gene: {law}, {source}", pooled, "data sets", most=MOST_FALSE)

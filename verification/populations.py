@@ -7,7 +7,6 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-_THETAS = (1.0, 30.0)
 _DEPTH_SPREAD = 0.5  # of log library size
 
 
@@ -21,7 +20,7 @@ def zero_probability(mean: np.ndarray, theta: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Population:
-    """Log-normal libraries, two batches, three cell types and one continuous state.
+    """Log-normal libraries, two batches, cell types and one continuous state.
 
     `mean` and `theta` are the truth; the decoder is given to `observed`.
     """
@@ -35,16 +34,25 @@ class Population:
     theta: np.ndarray
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator, cells: int, levels: np.ndarray) -> "Population":
-        """`levels` are the genes' average counts."""
+    def drawn(
+        cls,
+        rng: np.random.Generator,
+        cells: int,
+        levels: np.ndarray,
+        thetas: tuple[float, float] = (1.0, 30.0),
+        types: tuple[float, ...] = (0.25, 0.35, 0.4),
+        marker_spread: float = 0.8,
+    ) -> "Population":
+        """`levels` are the genes' average counts, and `types` the shares of the cell types."""
         genes = len(levels)
         depth = rng.lognormal(0, _DEPTH_SPREAD, cells)
-        cell_type, state = rng.choice(3, cells, p=(0.25, 0.35, 0.4)), rng.normal(size=cells)
-        markers = (rng.random((3, genes)) < 0.3) * rng.normal(0, 0.8, (3, genes))
+        cell_type, state = rng.choice(len(types), cells, p=types), rng.normal(size=cells)
+        shape = len(types), genes
+        markers = (rng.random(shape) < 0.3) * rng.normal(0, marker_spread, shape)
         structure = markers[cell_type] + np.outer(state, rng.normal(0, 0.25, genes))
         mean = depth[:, None] * np.exp(structure)
         mean *= levels / mean.mean(axis=0)
-        second_batch, theta = rng.random(cells) < 0.4, log_uniform(rng, _THETAS, genes)
+        second_batch, theta = rng.random(cells) < 0.4, log_uniform(rng, thetas, genes)
         return cls(rng, depth, second_batch, cell_type, state, mean, theta)
 
     def counts(self, factor: np.ndarray | float = 1.0) -> np.ndarray:

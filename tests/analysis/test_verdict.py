@@ -211,3 +211,39 @@ def test_planted_genes_are_found(shared, model, least):
 
 def test_real_counts_flag_few_genes(shared):
     assert zicheck.check(shared / "data/scvi/pbmc.h5ad").summary["gene_verdicts"]["excess"] <= 2
+
+
+def with_a_dominant_gene(share, theta, genes):
+    rng = np.random.default_rng(0)
+    levels, thetas = rng.lognormal(0, 1, genes), np.r_[theta, np.full(genes - 1, 4.0)]
+    levels[0] = levels[1:].sum() * share / (1 - share)
+    mu = rng.lognormal(0, 0.3, (2_000, 1)) * levels
+    return rng.negative_binomial(thetas, thetas / (thetas + mu)), mu, rng
+
+
+@pytest.mark.parametrize("options", [{"model": "builtin"}, {"scale_by_library": True}])
+def test_a_gene_that_drives_the_library_size_is_no_excess(options):
+    counts, mu, _ = with_a_dominant_gene(0.1, 0.5, 200)
+    genes = zicheck.check(make_adata(counts, mu), **options).genes
+    assert genes.verdict[0] == "no_excess"
+    assert "excess" not in set(genes.verdict)
+
+
+@pytest.mark.parametrize("model", ["builtin", None])
+def test_library_size_does_not_absorb_the_extra_zeros_of_a_dominant_gene(model):
+    counts, mu, rng = with_a_dominant_gene(0.5, 4.0, 25)
+    counts[:, 0] *= rng.random(len(counts)) > 0.4
+    gene = zicheck.check(make_adata(counts, mu), model=model).genes.iloc[0]
+    assert gene.pi_low < 0.4 < gene.pi_high
+
+
+def test_more_cell_types_than_the_usual_components_are_no_excess():
+    rng = np.random.default_rng(0)
+    markers = rng.normal(0, 2.5, (20, 400)) * (rng.random((20, 400)) < 0.3)
+    mu = np.exp(rng.normal(0, 1, 400) + markers[rng.choice(20, 1_500)])
+    counts = rng.negative_binomial(4, 4 / (4 + mu))
+    planted = np.argmax(mu.min(axis=0))
+    counts[:, planted] *= rng.random(len(counts)) > 0.3
+    genes = zicheck.check(make_adata(counts, mu), model="builtin").genes
+    assert list(np.flatnonzero(genes.verdict == "excess")) == [planted]
+    assert (genes.cause == "cell_structure").sum() >= 5

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -127,29 +128,29 @@ class CellFits:
 
     @cached_property
     def _stages(self) -> list[list[Stage]]:
-        """Of each fold: they differ in their components."""
-        stages, columns = self._shared_stages()
-        components, scores = components_of(self.job, self.gathered, self.part)
-        if not components.number:
-            return [stages] * FOLDS
-        return [
-            [*stages, Stage("cell_structure", Design(np.hstack([columns, own])), Design(own))]
-            for own in scores.transpose(1, 0, 2).astype(float)
-        ]
-
-    def _shared_stages(self) -> tuple[list[Stage], np.ndarray]:
-        added, everyone = [], np.arange(len(self.cells))
-        if self.job.has_library:
-            library = self.job.margins.library[self.cells, None]
-            added.append(("library_size", np.log(np.maximum(library, 1))))
+        """Of each fold: they differ in their library sizes and components."""
+        components, scores = components_of(self.job, self.gathered, self.part, all_clear=True)
+        everyone, groups = np.arange(len(self.cells)), []
         for grouping in self.annotations:
             factor = Covariates([], [_common_groups(grouping.codes[self.cells])])
-            added.append((f"group:{grouping.by}", factor.columns(everyone)))
-        stages, columns = [], np.empty((len(everyone), 0))
-        for cause, more in added:
-            columns = np.hstack([columns, more])
-            stages.append(Stage(cause, Design(columns), Design(more)))
-        return stages, columns
+            groups.append((f"group:{grouping.by}", factor.columns(everyone)))
+        if not self.job.has_library:
+            return [_nested(groups)] * FOLDS
+        return [
+            _nested(
+                [("library_size", np.log(np.maximum(library, 1))[:, None]), *groups]
+                + [("cell_structure", own.astype(float))] * bool(components.number)
+            )
+            for library, own in zip(*scores, strict=True)
+        ]
+
+
+def _nested(added: list[tuple[str, np.ndarray]]) -> list[Stage]:
+    so_far = accumulate((more for _, more in added), lambda *both: np.hstack(both))
+    return [
+        Stage(cause, Design(columns), Design(more))
+        for (cause, more), columns in zip(added, so_far, strict=True)
+    ]
 
 
 def _on_fold(shared: tuple[Task, list[list[Stage]]], item: tuple[int, Batch]) -> np.ndarray:

@@ -13,7 +13,7 @@ from zicheck.blocks import Decoder, DecoderInfo
 from zicheck.decoders.builtin import BuiltinDecoder, FoldFit, Predictors, WithDispersion
 from zicheck.errors import InputError
 from zicheck.execution import advance
-from zicheck.fitting.components import FOLDS, Components, fit_components, rank_genes
+from zicheck.fitting.components import FOLDS, Components, Scores, fit_components, rank_genes
 from zicheck.fitting.design import Design
 from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 from zicheck.fitting.regression import Fit, Regression
@@ -33,10 +33,12 @@ def choose_features(job: Job) -> tuple[np.ndarray, np.ndarray]:
     return rank_genes(job.margins.variability, job.testable & job.has_library)
 
 
-def components_of(job: Job, gathered: GeneMajor, part: int = 0) -> tuple[Components, np.ndarray]:
+def components_of(
+    job: Job, gathered: GeneMajor, part: int = 0, all_clear: bool = False
+) -> tuple[Components, Scores]:
     features, fold = choose_features(job)
     counts, library = gathered.counts(features, part), job.margins.library[gathered.parts[part]]
-    return fit_components(counts, library, features, fold, job.options.seed, job.local)
+    return fit_components(counts, library, features, fold, all_clear, job.options.seed, job.local)
 
 
 def _require_training_data(job: Job, what: str, advice: str) -> None:
@@ -104,12 +106,10 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     for fold in range(FOLDS):
         if not len(genes := regressed[components.fold[regressed] == fold]):
             continue
-        design = Design(predictors.columns(cells, library[cells], scores[:, fold]))
+        design = Design(predictors.columns(cells, scores, fold))
+        offset = predictors.exposure(scores.library[fold])
         items = (
-            (
-                gathered.counts(some),
-                exposure[cells] * (gathered.exposure(some) if masked else 1),
-            )
+            (gathered.counts(some), offset * (gathered.exposure(some) if masked else 1))
             for some in batches(genes, len(cells))
         )
         fit = Fit.joined(

@@ -17,6 +17,7 @@ _LEAST_SHARE_ASSESSED = 0.1
 _WIDESPREAD_GENES, _WIDESPREAD_SHARE = 5, 0.05
 _LEAST_TRACED_SURPLUS = 0.005  # zeros per cell that are worth tracing to a covariate
 _WEAK_LR, _WEAK_LR_PER_CELL = 25.0, 0.01  # what a decoder's reuse of the counts can give
+_ABUNDANT = 0.01  # a share of all counts that shows in means scaled to each cell's total
 _UNCHANGED = 0.8  # covariates that leave this share of a sample's ratio explain nothing
 _MOST_LEARNT = 10  # scVI's latent dimensions
 _FORETOLD = 0.4  # genes whose zeros an scVI had learnt showed 0.5 and more
@@ -74,6 +75,8 @@ class Assessment:
         self._explain(fits, refits.best_alone, self._cause == "library_size")
 
         weak = records["lr"] < np.maximum(_WEAK_LR, _WEAK_LR_PER_CELL * records["cells"])
+        totals = fits.job.margins.totals
+        weak |= totals[self._tested.genes] > _ABUNDANT * totals.sum()
         weak &= (self._verdicts() == "excess") & (info.source != "builtin")
         if weak.any() and "cell_structure" in fits.causes:
             new = fits.on_covariates(refits.refit_without_offset, weak)

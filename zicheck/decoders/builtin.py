@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.blocks import Decoder, DecoderInfo, Parameters, PosteriorDecoder
-from zicheck.fitting.components import Components
+from zicheck.fitting.components import Components, Scores
 from zicheck.fitting.design import Covariates, Design
 
 _LARGEST_EFFECT = 30.0  # in log mean, for cells unlike any that the model was fitted on
@@ -25,9 +25,9 @@ class Predictors:
     def exposure(self, library: np.ndarray) -> np.ndarray:
         return library.astype(np.float32) if self.uses_library else np.ones(len(library), "float32")
 
-    def columns(self, cells: np.ndarray, library: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        depth = [np.log(np.maximum(library, 1))] * self.library_slope
-        return np.column_stack([*depth, self.covariates.columns(cells), scores])
+    def columns(self, cells: np.ndarray, scores: Scores, fold: int) -> np.ndarray:
+        depth = [np.log(np.maximum(scores.library[fold], 1))] * self.library_slope
+        return np.column_stack([*depth, self.covariates.columns(cells), scores.components[fold]])
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,14 @@ class BuiltinDecoder:
 
     def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
         library = counts.sum(axis=1)
-        exposure = self.predictors.exposure(library)[:, None]
         scale = self.scale.astype(np.float32)
-        mean = exposure * scale
+        mean = self.predictors.exposure(library)[:, None] * scale
+        if not self.folds:
+            return Parameters(mean, self.alpha[None])
         scores = self.components.project(counts, library)
         for fit in self.folds:
-            columns = self.predictors.columns(np.arange(start, stop), library, scores[:, fit.fold])
+            columns = self.predictors.columns(np.arange(start, stop), scores, fit.fold)
+            exposure = self.predictors.exposure(scores.library[fit.fold])[:, None]
             effect = fit.design.apply(columns)[:, 1:].astype(np.float32) @ fit.slopes
             np.exp(effect.clip(-_LARGEST_EFFECT, _LARGEST_EFFECT, out=effect), out=effect)
             mean[:, fit.genes] = effect * exposure * scale[fit.genes]
