@@ -180,6 +180,9 @@ def test_categories_and_proteins_are_matched_by_name():
     changed.obs["site"] = adata.obs["site"].astype(str)
     changed.obsm["proteins"] = adata.obsm["proteins"].iloc[:, ::-1]
     assert_equal(decode(model, changed), own_parameters(model))
+    changed.obsm["proteins"] = changed.obsm["proteins"].rename(columns={"CD4": "CD19"})
+    with pytest.raises(InputError, match="the protein CD4"):
+        decode(model, changed)
 
 
 @pytest.mark.parametrize(

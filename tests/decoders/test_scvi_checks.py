@@ -63,6 +63,9 @@ def test_genes_are_aligned_by_name_and_the_models_layer_is_used():
     )
     with pytest.raises(InputError, match="gene0"):
         zicheck.zeros(adata[:, 1:].copy(), model=model)
+    without_layers = anndata.AnnData(adata.layers["counts"], adata.obs, adata.var)
+    notes = zicheck.d0(without_layers, model=model).summary["input"]["notes"]
+    assert any("layers/counts, which is not here" in note for note in notes)
 
 
 def test_posterior_replicates_agree_with_posterior_predictive_sample():

@@ -270,6 +270,22 @@ def test_custom_decoders():
     assert "cannot be called" in refusal(annotated(), model=object())
 
 
+def test_a_custom_decoders_labels_are_matched():
+    mu, theta = pd.DataFrame(MU, CELLS, GENES), pd.Series(THETA, GENES)
+
+    def shuffled(start, stop):
+        return {"mean": mu.iloc[start:stop].iloc[::-1, ::-1], "theta": theta.sort_index()}
+
+    dataset = opened(annotated(), model=shuffled)
+    parameters = dataset.decoder.parameters(3, 8, dataset.counts.read(3, 8))
+    assert_allclose(parameters.mean, MU[3:8])
+    assert_allclose(parameters.alpha, [1 / THETA])
+    backwards = refusal(annotated(), model=lambda a, b: {"mean": mu[::-1][a:b]})
+    assert f"without cell {CELLS[0]}" in backwards
+    renamed = refusal(annotated(), model=lambda a, b: {"mean": mu[a:b].add_prefix("x")})
+    assert f"without gene {GENES[0]}" in renamed
+
+
 def test_inspection(tmp_path):
     data, path = annotated(), tmp_path / "my data.h5ad"
     data.layers["umis"], data.X = data.X, np.log1p(COUNTS)

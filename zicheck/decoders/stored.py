@@ -1,6 +1,5 @@
-"""Decoders whose parameters are given: stored in a file, or returned by the user's own object."""
+"""A decoder whose parameters are stored, and the checks that all given parameters pass."""
 
-import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,9 +10,6 @@ from scipy.sparse import csr_array
 from zicheck.blocks import DecoderInfo, Parameters
 from zicheck.errors import InputError
 from zicheck.readers.matrices import Matrix, dense
-from zicheck.readers.objects import as_array
-from zicheck.readers.resources import Once
-from zicheck.readers.source import describe_shape
 
 DISPERSIONS = ("theta", "alpha", "log_theta")
 INFLATIONS = ("pi", "pi_logit")
@@ -127,7 +123,7 @@ class PerEntry:
 Parameter = Shared | PerEntry
 
 
-def _finished(
+def finished(
     mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None, counts: csr_array, scale: bool
 ) -> Parameters:
     if len(mean) != counts.shape[0]:
@@ -139,7 +135,7 @@ def _finished(
     return Parameters(mean, alpha, pi)
 
 
-def _family(overdispersed: bool, inflated: bool) -> Literal["poisson", "nb", "zinb"]:
+def family_of(overdispersed: bool, inflated: bool) -> Literal["poisson", "nb", "zinb"]:
     return "zinb" if inflated else "nb" if overdispersed else "poisson"
 
 
@@ -171,7 +167,7 @@ class StoredDecoder:
         draws = max(parameter.draws or 0 for parameter in parameters.values()) or None
         self.info = DecoderInfo(
             source="stored",
-            family=_family(
+            family=family_of(
                 dispersion == "missing" or _any_positive(self._alpha), self._pi is not None
             ),
             description=description,
@@ -184,7 +180,7 @@ class StoredDecoder:
     def _draw(self, start: int, stop: int, counts: csr_array, draw: int) -> Parameters:
         mean, alpha = (each.read(start, stop, draw) for each in (self._mean, self._alpha))
         pi = None if self._pi is None else self._pi.read(start, stop, draw)
-        return _finished(mean, alpha, pi, counts, self._scale)
+        return finished(mean, alpha, pi, counts, self._scale)
 
     def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
         first = self._draw(start, stop, counts, 0)
@@ -203,72 +199,3 @@ class StoredDecoder:
     ) -> Iterator[Parameters]:
         for replicate in range(number):
             yield self._draw(start, stop, counts, replicate % (self.info.draws or 1))
-
-
-class CustomDecoder:
-    """The user's `parameters(start, stop)`, called by one thread at a time."""
-
-    def __init__(self, model: Any, labels: Labels, cells: int, scale: bool) -> None:
-        name = getattr(model, "__name__", type(model).__name__)
-        self._place = f"model {name}"
-        self._call = getattr(model, "parameters", model)
-        self._labels = labels
-        self._scale = scale
-        self._lock: Once[threading.Lock] = Once()
-        first = self._ask(0, min(cells, 2))
-        self._roles = set(first)
-        dispersion: Any = next((role for role in DISPERSIONS if role in first), "missing")
-        shared_poisson = dispersion in first and len(first[dispersion]) == 1
-        self.info = DecoderInfo(
-            source="custom",
-            family=_family(
-                not (shared_poisson and not first[dispersion].any()),
-                any(role in first for role in INFLATIONS),
-            ),
-            description=f"{', '.join(first)} from {name}",
-            dispersion=dispersion,
-            per_cell_means=scale or len(first["mean"]) == min(cells, 2),
-        )
-
-    def _ask(self, start: int, stop: int) -> dict[str, np.ndarray]:
-        advice = (
-            "parameters(start, stop) must return a mapping with `mean`, at most one of `theta`,"
-            " `alpha` and `log_theta`, and at most one of `pi` and `pi_logit`: each a number,"
-            " one value per gene, or cells × genes."
-        )
-        with self._lock.get(threading.Lock):
-            try:
-                given = self._call(start, stop)
-            except TypeError as error:
-                if error.__traceback__ and error.__traceback__.tb_next:
-                    raise  # from inside the user's code, where the traceback helps
-                raise InputError(self._place, f"cannot be called ({error})", advice) from error
-            if not isinstance(given, Mapping):
-                raise InputError(self._place, f"returned a {type(given).__name__}", advice)
-            # Copies, since a model may fill the same buffers at its next call.
-            arrays = {k: np.array(as_array(v), ndmin=2) for k, v in given.items() if v is not None}
-        clash = any(len(arrays.keys() & roles) > 1 for roles in (DISPERSIONS, INFLATIONS))
-        if clash or "mean" not in arrays or arrays.keys() - ROLES:
-            raise InputError(self._place, f"returned {', '.join(map(str, arrays))}", advice)
-        cells, genes = stop - start, len(self._labels.genes)
-        for role, values in arrays.items():
-            shapes = ((cells, genes), (1, genes), (1, 1))
-            if values.shape not in shapes or values.dtype.kind not in "iuf":
-                problem = (
-                    f"returned {role} as {describe_shape(values.shape)} of {values.dtype}"
-                    f" for {cells:,} cells and {genes:,} genes"
-                )
-                raise InputError(self._place, problem, advice)
-            values = np.broadcast_to(values, (len(values), genes)) if values.size == 1 else values
-            first = start if len(values) == cells else None
-            arrays[role] = converted(role, values, f"{self._place}:{role}", self._labels, first)
-        return arrays
-
-    def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
-        arrays = self._ask(start, stop)
-        if arrays.keys() != self._roles:
-            problem = f"returned other parameters for cells {start:,} to {stop:,} than at first"
-            raise InputError(self._place, problem, "Return the same keys for every range.")
-        alpha = arrays.get(self.info.dispersion, np.zeros((1, counts.shape[1])))
-        pi = arrays.get("pi", arrays.get("pi_logit"))
-        return _finished(arrays["mean"], alpha, pi, counts, self._scale)

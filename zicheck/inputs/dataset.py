@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from zicheck.blocks import Dataset, Decoder
+from zicheck.decoders.custom import CustomDecoder
 from zicheck.decoders.stored import (
     ROLES,
-    CustomDecoder,
     Labels,
     Parameter,
     PerEntry,
@@ -80,6 +80,11 @@ class Opening:
         else:
             own = find(files.main, self.model.counts_element) if self.model else None
             counts = own or default(files.main)
+            if self.model and not own:
+                self.notes.append(
+                    f"The model was trained on {self.model.counts_element}, which is not here;"
+                    f" {counts.path} is taken to hold the same counts."
+                )
         source = files.source_of(counts)
         check_counts(source, counts, files.budget)
         if source:

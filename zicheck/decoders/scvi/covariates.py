@@ -86,6 +86,10 @@ def _proteins(model: Checkpoint, key: str, values: Any) -> np.ndarray:
     is_named = isinstance(values, pd.DataFrame) and values.columns.is_unique
     if is_named and set(names) <= set(values.columns):
         values = values[names]
+    elif is_named and all(isinstance(name, str) for name in (*names, *values.columns)):
+        missing = next(name for name in names if name not in values.columns)
+        problem = f"the model has the protein {missing}, but {key} has not"
+        raise InputError(model.place, problem, "Give the proteins that it was trained with.")
     if values.shape[1:] != (len(names),):
         problem = f"the model has {len(names)} proteins, but {key} has shape {values.shape}"
         raise InputError(model.place, problem, "Give the proteins that it was trained with.")
