@@ -1,6 +1,8 @@
 import inspect
 import json
 import random
+import subprocess
+import sys
 from dataclasses import fields
 
 import anndata
@@ -31,6 +33,15 @@ def test_an_anndata_gives_what_its_file_gives_and_nothing_else_changes(adata, tm
     from_file = zicheck.check(tmp_path / "before.h5ad", by="batch")
     pd.testing.assert_frame_equal(result.genes, from_file.genes)
     assert result.genes["observed_zeros"].tolist() == (adata.X.toarray() == 0).sum(0).tolist()
+
+
+def test_the_first_call_leaves_the_random_state_alone(adata, tmp_path):
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    script = (
+        "import random, zicheck; state = random.getstate();"
+        "zicheck.check('a.h5ad').save('out'); assert state == random.getstate()"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_functions_show_the_options_and_refuse_others(adata):
@@ -90,3 +101,30 @@ def test_gate_and_versus_take_results_or_folders(adata, tmp_path):
         assert zicheck.versus(first, other)["loglik"]["all"]["difference"] == pytest.approx(
             difference
         )
+
+
+def test_gate_takes_a_batch(adata, tmp_path):
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    simulate(300, 30, seed=3).write_h5ad(tmp_path / "b.h5ad")
+    command = [sys.executable, "-m", "zicheck", "--out", "batch", "--force", "b.h5ad", "a.h5ad"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    codes = ["isolated_excess", "unused_pi"]
+    assert zicheck.gate(tmp_path / "batch", codes) == ["isolated_excess"]
+    (tmp_path / "a.h5ad").write_text("damaged")
+    subprocess.run(command, cwd=tmp_path, capture_output=True)
+    with pytest.raises(zicheck.InputError, match="its check failed"):
+        zicheck.gate(tmp_path / "batch", codes)
+
+
+def test_a_view_of_a_backed_file_cannot_be_annotated(adata, tmp_path):
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    view = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")[:100]
+    with pytest.raises(zicheck.InputError, match="to_memory"):
+        zicheck.d0(view).annotate(view)
+
+
+@pytest.mark.extras
+def test_a_lazy_anndata_gives_what_its_file_gives(adata, tmp_path):
+    adata.write_h5ad(path := tmp_path / "a.h5ad")
+    lazy = zicheck.residuals(anndata.experimental.read_lazy(path), by="cell_type")
+    pd.testing.assert_frame_equal(lazy.groups, zicheck.residuals(path, by="cell_type").groups)

@@ -1,5 +1,6 @@
 """Does the negative binomial explain the zeros in single-cell counts, and if not, why not?"""
 
+import random
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -46,11 +47,13 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Imports the API at its first use, so that `zicheck --help` loads no numeric library."""
-    if name == "pl":
-        return import_module("zicheck.pl")
-    if name in __all__:
-        return getattr(import_module("zicheck.api"), name)
-    raise AttributeError(f"module 'zicheck' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'zicheck' has no attribute {name!r}")
+    state = random.getstate()  # importing rich draws from it, maybe after the caller's seed
+    module = import_module("zicheck.pl" if name == "pl" else "zicheck.api")
+    random.setstate(state)
+    globals()[name] = module if name == "pl" else getattr(module, name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

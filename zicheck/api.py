@@ -16,6 +16,7 @@ from zicheck.findings import Finding
 from zicheck.options import Options
 from zicheck.outputs import files
 from zicheck.outputs.annotate import annotate
+from zicheck.outputs.folder import SAMPLES, sample_statuses
 from zicheck.outputs.gate import gate_codes, require_verdict, tripped
 from zicheck.outputs.sections import summary_sections
 from zicheck.outputs.terminal import terminal_text
@@ -184,7 +185,7 @@ def export(data: Data, dest: Location, *, force: bool = False, **keywords: Any) 
 
     dataset, options = _open(data, Options(**keywords))
     with analysis.prepared(dataset, options) as ready:
-        write_export(ready, Path(dest).expanduser(), options, force)
+        write_export(data, ready, Path(dest).expanduser(), options, force)
 
 
 def versus(first: Result | Location, second: Result | Location) -> dict[str, Any]:
@@ -199,11 +200,17 @@ def versus(first: Result | Location, second: Result | Location) -> dict[str, Any
 
 
 def gate(checked: Result | Location, fail_on: str | Iterable[str]) -> list[str]:
-    """The codes of `fail_on` that a finished check, or its folder, trips."""
+    """The codes of `fail_on` that a finished check, its folder, or any of a batch trips."""
     codes = gate_codes(fail_on)
     if isinstance(checked, Result):
-        summary, place = checked.summary, checked.summary["sample"]
+        summaries = {checked.summary["sample"]: checked.summary}
     else:
-        summary, place = files.load_summary(Path(checked).expanduser()), str(checked)
-    require_verdict(summary, place)
-    return tripped(summary, codes)
+        top = Path(checked).expanduser()
+        batch = sample_statuses(top)
+        if failed := [name for name, status in batch.items() if status != "ok"]:
+            raise InputError(failed[0], "its check failed", f"See {top / SAMPLES}.")
+        folders = [top / name for name in batch] or [top]
+        summaries = {str(folder): files.load_summary(folder) for folder in folders}
+    for place, summary in summaries.items():
+        require_verdict(summary, place)
+    return [code for code in codes if any(tripped(each, [code]) for each in summaries.values())]

@@ -100,7 +100,7 @@ TABLES = {
         *("loglik", "held_out"),
     ),
     "families": (
-        *("gene", "family", "method", *_OBSERVED, *_FITTED),
+        *("gene", "family", "method", "cells", *_OBSERVED, *_FITTED),
         *("theta", "alpha", "pi", *_SCORES),
     ),
     "frequencies": ("gene", "count", "count_to", "observed", *FAMILIES),

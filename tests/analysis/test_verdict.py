@@ -247,3 +247,11 @@ def test_more_cell_types_than_the_usual_components_are_no_excess():
     genes = zicheck.check(make_adata(counts, mu), model="builtin").genes
     assert list(np.flatnonzero(genes.verdict == "excess")) == [planted]
     assert (genes.cause == "cell_structure").sum() >= 5
+
+
+def test_the_leading_genes_families_say_how_many_cells_they_rest_on(monkeypatch, tmp_path):
+    monkeypatch.setattr(source, "SAMPLE_CELLS", 256)
+    result = zicheck.check(simulate(600, 25, seed=1))
+    assert set(result.families.cells) == set(result.frequencies.groupby("gene")["observed"].sum())
+    result.save(tmp_path)
+    assert "a sample of 256 cells" in (tmp_path / "report.html").read_text("utf-8")

@@ -98,7 +98,7 @@ def test_only_the_chosen_genes_are_written(adata, tmp_path):
 
 def test_the_batch_is_read_back(adata, tmp_path):
     dataset = dataclasses.replace(open_dataset(adata, Options()), batch="batch")
-    export.write_export(dataset, tmp_path / "out.h5ad", Options(), False)
+    export.write_export(adata, dataset, tmp_path / "out.h5ad", Options(), False)
     back = open_dataset(tmp_path / "out.h5ad", Options())
     assert back.batch == "batch"
     assert list(back.annotation("batch")) == list(adata.obs["batch"])
@@ -127,6 +127,21 @@ def test_an_input_is_never_replaced(source, tmp_path):
         with pytest.raises(InputError, match="is an input"):
             zicheck.export(source, dest, force=True, mean=f"{other}:layers/mu")
         assert dest.read_bytes() == before
+
+
+def test_the_file_behind_a_backed_anndata_is_an_input(source):
+    before = source.read_bytes()
+    with pytest.raises(InputError, match="is an input"):
+        zicheck.export(anndata.read_h5ad(source, backed="r")[:100], source, force=True)
+    assert source.read_bytes() == before
+
+
+def test_the_inputs_own_held_out_column_is_kept(adata, tmp_path):
+    own = list(adata.obs.held_out)
+    assert list(exported(adata, tmp_path).obs.held_out) == own
+    assert "held_out" not in zicheck.d0(tmp_path / "out.h5ad").summary
+    back = exported(adata, tmp_path, held_out=~adata.obs.held_out, force=True)
+    assert list(back.obs.held_out_of_input) == list(~back.obs.held_out) == own
 
 
 def test_an_interruption_leaves_the_earlier_file_and_nothing_else(source, tmp_path):

@@ -30,6 +30,9 @@ def run(command: str, dataset: Dataset, options: Options) -> Result:
             if job.dataset.decoder is not None or options.model == "builtin":
                 _complete_decoder(job, needs_dispersion=False)
             summary, tables, findings = compare.compare(job)
+            if options.held_out is not None:
+                note = "Families are fitted on all cells, held out or not."
+                job.dataset = replace(job.dataset, notes=(*job.dataset.notes, note))
         else:
             summary, tables, findings = _check_zeros(command, job)
         order = list(FINDING_CODES)

@@ -54,6 +54,7 @@ def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) ->
     observed = {
         "gene": genes,
         "method": np.full(len(rows), "moments" if model == "moments" else "ml", dtype=object),
+        "cells": (zeros + rows.total(POSITIVES)).round(),
         "observed_mean": mean,
         "observed_variance": squares / cells,
         "observed_zeros": zeros,

@@ -19,6 +19,9 @@ _IN_UNS = ("groups", "families", "frequencies", "within")
 
 def annotate(result: Result, adata: "AnnData") -> None:
     """Replaces what an earlier result wrote. Where names cannot be matched, nothing changes."""
+    if adata.isbacked and adata.is_view:
+        advice = "Annotate the whole AnnData, or the view's to_memory()."
+        raise InputError("AnnData", "a view of a backed file cannot be written to", advice)
     frames = {}
     for name, axis in _AXES.items():
         frame = getattr(adata, axis)

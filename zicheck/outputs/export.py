@@ -31,15 +31,16 @@ _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".gz", ".mtx", ".zarr", ".loom", ".h5m
 _CHUNK = 2**16  # values of the sparse counts
 
 
-def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) -> None:
-    """`dataset` has a complete decoder, as `analysis.prepared` gives it."""
+def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, force: bool) -> None:
+    """`dataset` is `data` with a complete decoder, as `analysis.prepared` gives it."""
     assert dataset.decoder is not None
     if dataset.decoder.info.latent == "posterior":
         advice = "Export with --latent fixed, or check the model itself with --latent posterior."
         raise UsageError("--latent posterior", "an export holds one latent state per cell", advice)
     if dest.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(str(dest), "an export is always an .h5ad file", "Give it that ending.")
-    _require_free(dest, dataset, options, force)
+    backing = getattr(data, "filename", None)
+    _require_free(dest, [dataset.place, *[str(backing)] * bool(backing)], options, force)
     obs = _annotations(dataset, options)
     genes = dataset.chosen_genes
     var = pd.DataFrame(index=_names(dataset.genes if genes is None else dataset.genes[genes]))
@@ -64,10 +65,10 @@ def write_export(dataset: Dataset, dest: Path, options: Options, force: bool) ->
         write_elem(file, "var", var)
 
 
-def _require_free(dest: Path, dataset: Dataset, options: Options, force: bool) -> None:
+def _require_free(dest: Path, files: list[str], options: Options, force: bool) -> None:
     if not dest.exists():
         return
-    inputs = input_paths([dataset.place], vars(options))
+    inputs = input_paths(files, vars(options))
     if isinstance(options.model, str | os.PathLike):
         model = Path(options.model).expanduser()
         inputs += [model, *model.glob("*model.pt"), *model.glob("*adata.h5ad")]
@@ -134,9 +135,10 @@ def _annotations(dataset: Dataset, options: Options) -> pd.DataFrame:
                 with suppress(InputError):  # nobody asked for this one
                     columns[_key(element.name)] = dataset.annotation(element.name)
     columns |= {_key(name): dataset.annotation(name) for name in wanted if name}
-    columns.pop("held_out", None)  # in an export, that name means the mask in use
     obs = pd.DataFrame({k: _storable(v) for k, v in columns.items()}, _names(dataset.cells))
     if isinstance(dataset.held_out, np.ndarray):
+        if "held_out" in obs and not np.array_equal(obs["held_out"], dataset.held_out):
+            obs["held_out_of_input"] = obs["held_out"]
         obs["held_out"] = dataset.held_out
     return obs
 

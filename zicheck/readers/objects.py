@@ -109,7 +109,8 @@ def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> Source:
 
 
 def _columns(place: str, table: str, frame: pd.DataFrame, axis: Axis) -> Iterator[Element]:
-    for name, column in frame.items():
+    lazy = hasattr(frame, "to_memory")
+    for name, column in (frame.to_memory() if lazy else frame).items():
         read, dtype = partial(column.reset_index, drop=True), type_name(column.dtype)
         yield Element(place, f"{table}/{name}", (axis,), dtype, read, label=str(name))
 
