@@ -255,3 +255,21 @@ def test_the_leading_genes_families_say_how_many_cells_they_rest_on(monkeypatch,
     assert set(result.families.cells) == set(result.frequencies.groupby("gene")["observed"].sum())
     result.save(tmp_path)
     assert "a sample of 256 cells" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("cells", "genes", "types", "markers", "empties"),
+    [(2_000, 40, 20, 2, 0), (22, 600, 3, 60, 0), (500, 400, 4, 30, 4_000)],
+    ids=["two markers a type", "few cells", "empty droplets"],
+)
+def test_markers_that_are_off_in_other_types_are_no_excess(cells, genes, types, markers, empties):
+    rng = np.random.default_rng(1)
+    profiles = np.tile(rng.lognormal(1.5, 0.7, genes), (types, 1))
+    of_type = rng.permutation(genes) // markers
+    profiles[:, of_type < types] *= 0.01
+    profiles[of_type[of_type < types], of_type < types] *= 400
+    mu = profiles[rng.permutation(cells) % types] * rng.lognormal(0, 0.3, (cells, 1))
+    ambient = np.outer(rng.lognormal(2, 0.5, empties), mu.sum(axis=0) / mu.sum())
+    counts = np.vstack([rng.negative_binomial(5, 5 / (5 + mu)), rng.poisson(ambient)])
+    result = zicheck.check(anndata.AnnData(counts))
+    assert result.summary["gene_verdicts"]["excess"] == 0

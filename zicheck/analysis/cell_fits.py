@@ -15,8 +15,9 @@ from zicheck.analysis.job import Job
 from zicheck.analysis.refits import REFIT, Batch, Stage
 from zicheck.analysis.training import choose_features, components_of
 from zicheck.analysis.witnesses import witnessed
-from zicheck.fitting.components import FOLDS
+from zicheck.fitting.components import Components, Scores
 from zicheck.fitting.design import Covariates, Design
+from zicheck.fitting.directions import FOLDS
 
 Task = Callable[[list[Stage], Batch], np.ndarray]
 
@@ -84,7 +85,7 @@ class CellFits:
 
     def witnessed(self, wanted: np.ndarray) -> np.ndarray:
         """Those of a mask of genes whose zeros other genes bear out."""
-        features, found = choose_features(self.job)[0], np.zeros(len(wanted), bool)
+        features, found = choose_features(self.job), np.zeros(len(wanted), bool)
         library = self.job.margins.library[self.cells]
         for fold in np.unique(self._folds[wanted]):
             some = np.flatnonzero(wanted & (self._folds == fold))
@@ -123,13 +124,17 @@ class CellFits:
         return [stage.cause for stage in self._stages[0]]
 
     @cached_property
+    def _components(self) -> tuple[Components, Scores]:
+        return components_of(self.job, self.gathered, self.part, thorough=True)
+
+    @cached_property
     def _folds(self) -> np.ndarray:
-        return choose_features(self.job)[1][self.tested.genes]
+        return self._components[0].fold[self.tested.genes]
 
     @cached_property
     def _stages(self) -> list[list[Stage]]:
         """Of each fold: they differ in their library sizes and components."""
-        components, scores = components_of(self.job, self.gathered, self.part, all_clear=True)
+        components, scores = self._components
         everyone, groups = np.arange(len(self.cells)), []
         for grouping in self.annotations:
             factor = Covariates([], [_common_groups(grouping.codes[self.cells])])

@@ -66,7 +66,7 @@ def judge(
     )
     assessment = Assessment(tested, _refit_scanned(checks)[dense], job.cells, job)
     wanted = assessment.needs_cells()
-    features = choose_features(job)[0] if len(wanted) else None
+    features = choose_features(job) if len(wanted) else None
     wanted = np.union1d(wanted, job.genes[_leading(genes | assessment.columns(job.genes))])
     gathered = gather(job, wanted, [job.sample], "decoder", features)
     assessment.complete(CellFits(job, tested, annotations, gathered))
@@ -118,7 +118,7 @@ def judge_within(
     wanted = job.genes[candidate.any(axis=0)]
     alpha, others = _given_alpha(checks), [group for group in annotations if group is not within]
     summaries, tables = {}, []
-    gathered = gather(job, wanted, parts, "decoder", choose_features(job)[0])
+    gathered = gather(job, wanted, parts, "decoder", choose_features(job))
     for part, name in enumerate(within.names):
         some, records = _refit_part(job, gathered, part, np.flatnonzero(candidate[part]), alpha)
         surplus = zeros[part, some] - expected[part, some]

@@ -13,8 +13,9 @@ from zicheck.blocks import Decoder, DecoderInfo
 from zicheck.decoders.builtin import BuiltinDecoder, FoldFit, Predictors, WithDispersion
 from zicheck.errors import InputError
 from zicheck.execution import advance
-from zicheck.fitting.components import FOLDS, Components, Scores, fit_components, rank_genes
+from zicheck.fitting.components import Components, Scores, fit_components, most_variable
 from zicheck.fitting.design import Design
+from zicheck.fitting.directions import FOLDS
 from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
 from zicheck.fitting.regression import Fit, Regression
 from zicheck.fitting.rows import Rows
@@ -28,17 +29,19 @@ _TOLERANCE = 0.01  # in log-likelihood: about a tenth of a standard error
 _LEAST_CELLS = 20  # for a slope on library size
 
 
-def choose_features(job: Job) -> tuple[np.ndarray, np.ndarray]:
-    """The genes that components are computed from, and every gene's fold."""
-    return rank_genes(job.margins.variability, job.testable & job.has_library)
+def choose_features(job: Job) -> np.ndarray:
+    """The genes that components are computed from."""
+    return most_variable(job.margins.variability, job.testable & job.has_library)
 
 
 def components_of(
-    job: Job, gathered: GeneMajor, part: int = 0, all_clear: bool = False
+    job: Job, gathered: GeneMajor, part: int = 0, thorough: bool = False
 ) -> tuple[Components, Scores]:
-    features, fold = choose_features(job)
-    counts, library = gathered.counts(features, part), job.margins.library[gathered.parts[part]]
-    return fit_components(counts, library, features, fold, all_clear, job.options.seed, job.local)
+    features, margins = choose_features(job), job.margins
+    counts, library = gathered.counts(features, part), margins.library[gathered.parts[part]]
+    return fit_components(
+        counts, library, features, margins.variability, thorough, job.options.seed, job.local
+    )
 
 
 def _require_training_data(job: Job, what: str, advice: str) -> None:
@@ -94,7 +97,7 @@ def fit_builtin(job: Job) -> BuiltinDecoder:
     exposure = predictors.exposure(library)
     regressed = job.genes[job.testable[job.genes]]
     masked = held_out is not None and not by_cell
-    features = choose_features(job)[0]
+    features = choose_features(job)
 
     # Half a count keeps those of a gene that only held-out cells express possible.
     scale = np.maximum(job.margins.totals, expressed / 2) / exposure[training].sum(dtype=float)

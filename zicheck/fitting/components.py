@@ -1,26 +1,17 @@
 """Library sizes and principal components that a gene's own counts have no part in."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-FOLDS = 4
+from zicheck.fitting.directions import FOLDS, Correlations, Map, deal_folds, loadings
+
 MOST_FEATURES = 1_000
 LEAST_GENES = 20  # with fewer, library size and components would be the gene itself
 
-_USUAL_COMPONENTS, _MOST_COMPONENTS = 10, 50
-# With fewer cells, components fit noise, and true NB genes are then rejected.
-_CELLS_PER_COMPONENT, _CELLS_PER_CLEAR_COMPONENT = 25, 10
-_FEATURES_PER_COMPONENT = 2
 _CELLS_AT_ONCE = 2_500
-_SPARE_VECTORS = 10
-_ITERATIONS = 6
-_NOISE_MARGIN = 1.05
-
-_Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 
 class Scores(NamedTuple):
@@ -33,7 +24,7 @@ class Scores(NamedTuple):
 @dataclass(frozen=True)
 class Components:
     features: np.ndarray  # ascending genes
-    fold: np.ndarray  # of every gene
+    fold: np.ndarray  # of every gene; 0 for those that are no features
     loadings: np.ndarray  # [FOLDS, features, components]; 0 for a fold's own genes
     depth: np.ndarray  # [FOLDS]: the library size that counts are scaled to
 
@@ -46,9 +37,9 @@ class Components:
         values = counts[:, self.features]
         rest = _library_of_others(library, (values @ _members(self.fold[self.features]).T).T)
         data, lengths, scores = values.data, np.diff(values.indptr), []
-        for size, depth, loadings in zip(rest, self.depth, self.loadings, strict=True):
+        for size, depth, weights in zip(rest, self.depth, self.loadings, strict=True):
             values.data = _transform(data, np.repeat(_factors(size, depth), lengths))
-            scores.append(values @ loadings)
+            scores.append(values @ weights)
         return Scores(rest, np.array(scores))
 
 
@@ -65,6 +56,11 @@ def _library_of_others(library: np.ndarray, fold_totals: np.ndarray) -> np.ndarr
     return np.maximum(library - fold_totals, library > 0)
 
 
+def _usual_depth(library: np.ndarray) -> float:
+    """The library size of the median count. The median cell can be an empty droplet."""
+    return float(np.quantile(library, 0.5, weights=library, method="inverted_cdf"))
+
+
 def _factors(library: np.ndarray, depth: float) -> np.ndarray:
     return (depth / np.maximum(library, 1)).astype(np.float32)
 
@@ -77,60 +73,49 @@ def _transform(counts: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return np.log(values, out=values)
 
 
-def rank_genes(variability: np.ndarray, eligible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The features, and every gene's fold: dealt by rank, so that gene order does not matter."""
+def most_variable(variability: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """The features, ascending."""
     order = np.lexsort((-variability, ~eligible))
-    fold = np.empty(len(order), dtype=np.int8)
-    fold[order] = np.arange(len(order)) % FOLDS
-    return np.sort(order[: min(MOST_FEATURES, eligible.sum())]), fold
+    return np.sort(order[: min(MOST_FEATURES, eligible.sum())])
 
 
 def fit_components(
     counts: np.ndarray,
     library: np.ndarray,
     features: np.ndarray,
-    fold: np.ndarray,
-    all_clear: bool,
+    variability: np.ndarray,
+    thorough: bool,
     seed: int,
-    each: _Map,
+    each: Map,
 ) -> tuple[Components, Scores]:
-    """From counts [features, cells], with `each` to map over threads.
+    """From counts [features, cells], with `each` to map over threads."""
+    fold, depth = np.zeros(len(variability), np.int8), np.ones(FOLDS)
+    if not counts.any():
+        none = Scores(np.tile(library, (FOLDS, 1)), np.zeros((FOLDS, len(library), 0)))
+        return Components(features, fold, np.zeros((FOLDS, len(features), 0)), depth), none
+    correlations = _correlations(counts, library, each)
+    # By rank, so that the genes' order does not matter.
+    own = fold[features] = deal_folds(correlations, np.argsort(-variability[features], stable=True))
+    weights = loadings(correlations, own, thorough, seed, each)
 
-    `all_clear` adds to the usual number those that stand out of the noise, as cell types do.
-    """
-    own, filled = fold[features], library > 0
-    cells, room = filled.sum(), len(features) * (FOLDS - 1) // FOLDS // _FEATURES_PER_COMPONENT
-    usual = min(_USUAL_COMPONENTS, cells // _CELLS_PER_COMPONENT, room)
-    most = min(_MOST_COMPONENTS, cells // _CELLS_PER_CLEAR_COMPONENT, room) if all_clear else usual
-    totals = each(lambda number: counts[own == number].sum(axis=0), range(FOLDS))
-    rest = _library_of_others(library, np.array(totals))
-    depth = np.median(rest[:, filled], axis=1) if filled.any() else np.ones(FOLDS)
-    loadings = np.zeros((FOLDS, len(features), 0), np.float32)
-    if usual:
-        loadings = _loadings(_correlations(counts, library, each), own, usual, most, seed, each)
-
-    def score(number: int) -> np.ndarray:
-        used, factors = own != number, _factors(rest[number], depth[number])
+    def score(number: int) -> tuple[np.ndarray, np.ndarray]:
+        rest = _library_of_others(library, counts[own == number].sum(axis=0))
+        depth[number] = _usual_depth(rest)
+        used, factors = own != number, _factors(rest, depth[number])
         chunks = (_transform(counts[used, cells], factors[cells]) for cells in _chunks(library))
-        return np.concatenate([values.T @ loadings[number, used] for values in chunks])
+        return rest, np.concatenate([values.T @ weights[number, used] for values in chunks])
 
-    scores = Scores(rest, np.array(each(score, range(FOLDS))))
-    return Components(features, fold, loadings, depth), scores
+    scores = Scores(*map(np.array, zip(*each(score, range(FOLDS)), strict=True)))
+    return Components(features, fold, weights, depth), scores
 
 
 def _chunks(library: np.ndarray) -> list[slice]:
     return [slice(at, at + _CELLS_AT_ONCE) for at in range(0, len(library), _CELLS_AT_ONCE)]
 
 
-class _Correlations(NamedTuple):
-    matrix: np.ndarray
-    spread: np.ndarray
-    cells: int
-
-
-def _correlations(counts: np.ndarray, library: np.ndarray, each: _Map) -> _Correlations:
+def _correlations(counts: np.ndarray, library: np.ndarray, each: Map) -> Correlations:
     """At the whole library size, for all folds: directions carry no single cell's count."""
-    cells, factors = (library > 0).sum(), _factors(library, np.median(library[library > 0]))
+    cells, factors = int((library > 0).sum()), _factors(library, _usual_depth(library))
 
     def moments(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
         some = _transform(counts[:, chunk], factors[chunk])
@@ -140,39 +125,4 @@ def _correlations(counts: np.ndarray, library: np.ndarray, each: _Map) -> _Corre
     total = np.sum(sums, axis=0, dtype=float)
     covariance = sum(products) - np.outer(total, total / cells)
     spread = np.sqrt(np.maximum(covariance.diagonal(), 1e-2))
-    return _Correlations((covariance / np.outer(spread, spread)).astype(np.float32), spread, cells)
-
-
-def _loadings(
-    correlations: _Correlations, fold: np.ndarray, usual: int, most: int, seed: int, each: _Map
-) -> np.ndarray:
-    correlation, spread, cells = correlations
-    loadings = np.zeros((FOLDS, len(fold), most), dtype=np.float32)
-
-    def leave_out(left_out: int) -> int:
-        used = np.flatnonzero(fold != left_out)
-        rng, matrix = np.random.default_rng([seed, left_out]), correlation[used][:, used]
-        # The largest eigenvalue that noise alone gives (Marchenko and Pastur).
-        noise = _NOISE_MARGIN * (1 + np.sqrt(len(used) / cells)) ** 2
-        values, vectors = _leading_vectors(matrix, usual, rng)
-        if most > usual and values[usual] > noise:
-            values, vectors = _leading_vectors(matrix, most, rng)
-        loadings[left_out, used, : len(values)] = vectors[:, :most] / spread[used, None]
-        return int((values[:most] > noise).sum())
-
-    return loadings[..., : max(usual, *each(leave_out, range(FOLDS)))].copy()
-
-
-def _leading_vectors(
-    matrix: np.ndarray, number: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Descending eigenvalues and their vectors: `number` of them, and some rougher ones.
-
-    By subspace iteration, which is many times quicker here than a full decomposition.
-    """
-    width = min(number + _SPARE_VECTORS, len(matrix))
-    basis = rng.standard_normal((len(matrix), width), dtype=np.float32)
-    for _ in range(_ITERATIONS):
-        basis = np.linalg.qr(matrix @ (matrix @ basis))[0]
-    values, vectors = np.linalg.eigh(basis.T @ matrix @ basis)
-    return values[::-1], basis @ vectors[:, ::-1]
+    return Correlations((covariance / np.outer(spread, spread)).astype(np.float32), spread, cells)

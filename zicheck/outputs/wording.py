@@ -180,8 +180,9 @@ def next_step(summary: Summary) -> str:
         step = "See how other families fit these genes (`zicheck compare --genes NAME`)."
     elif verdict == "isolated_excess":
         step = (
-            "See whether the excess sits in one batch or cell type (--within ANNOTATION), and "
-            "how other families fit it (`zicheck compare --genes NAME`)."
+            "Rule out any known donor, batch or cell type not yet given (--by ANNOTATION). Then "
+            "see whether the excess sits in one group (--within ANNOTATION), and how other "
+            "families fit it (`zicheck compare --genes NAME`)."
         )
     else:
         rule_out = "--by" if own_model else "--covariates"
