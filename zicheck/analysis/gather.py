@@ -66,11 +66,14 @@ class GeneMajor:
 
     def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
         rows = np.searchsorted(self._genes[layer], genes)
-        tiles = [
-            tile[rows] if isinstance(tile, np.ndarray) else tile.rows(rows, dtype)
-            for tile in self._tiles[part, layer]
-        ]
-        return np.hstack(tiles) if tiles else np.empty((0, len(self.parts[part])), dtype)
+        values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
+        done = 0
+        for tile in self._tiles[part, layer]:
+            cells = slice(done, done := done + tile.shape[1])
+            values[:, cells] = (
+                tile[rows] if isinstance(tile, np.ndarray) else tile.rows(rows, dtype)
+            )
+        return values
 
 
 def batches(genes: np.ndarray, cells: int, entries: int = BATCH_ENTRIES) -> list[np.ndarray]:

@@ -46,18 +46,17 @@ class Block:
         for total, values in zip(sums.parameter_sums, (given.alpha, given.pi), strict=True):
             if values is not None:
                 total += values.sum(axis=0, dtype=float) * (cells / len(values))
-        loglik = (
-            positive_loglik(counts, given.mean, given.alpha) if plan.loglik else np.zeros(cells)
-        )
+        loglik = positive_loglik(counts, given.mean, given.alpha) if plan.loglik else np.zeros(0)
         step = max(_STRIP_ENTRIES // cells // _STRIP_STEP, 1) * _STRIP_STEP
         step = genes if plan.draws else step
-        moments = np.zeros((cells, 2))
+        moments = np.zeros((cells * (plan.loglik or plan.gene_groups), 2))
         for start in range(0, genes, step):
             strip = slice(start, min(start + step, genes))
             loglik += self._add_strip(strip, moments)
-        sums.cell_blocks.append(
-            CellSums(genes - np.diff(counts.indptr), moments[:, 0], moments[:, 1], loglik)
-        )
+        if plan.loglik:
+            sums.cell_blocks.append(
+                CellSums(genes - np.diff(counts.indptr), moments[:, 0], moments[:, 1], loglik)
+            )
 
     def _add_strip(self, strip: slice, moments: np.ndarray) -> np.ndarray:
         """Returns the strip's part of each cell's log-likelihood."""
@@ -81,7 +80,9 @@ class Block:
         bin_means(mean, mean_bins, sums.expected_counts[strip])
         if self._held_out is not None:
             labels[-1] = self._held_out[:, strip]
-        folded, loglik = zero_probabilities(counts, given.mean, given.alpha, given.pi, plan.quick)
+        folded, loglik = zero_probabilities(
+            counts, given.mean, given.alpha, given.pi, plan.quick, plan.loglik
+        )
         if plan.draws:
             folded = self._draw_posterior(counts, labels)
         tally_zeros(
@@ -101,7 +102,9 @@ class Block:
         zero, positive = probability_sums = np.zeros((2, *counts.shape))
         draws = decoder.draws(*self._span, self._whole, plan.draws, plan.seed)
         for number, draw in enumerate(map(self._chosen, draws)):
-            folded = zero_probabilities(counts, draw.mean, draw.alpha, draw.pi, plan.quick).folded
+            folded = zero_probabilities(
+                counts, draw.mean, draw.alpha, draw.pi, plan.quick, False
+            ).folded
             add_probabilities(folded, probability_sums)
             for replicate in range(number, plan.replicates, plan.draws):
                 group_zeros = sums.group_replicates[replicate]

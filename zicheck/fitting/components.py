@@ -99,7 +99,8 @@ def fit_components(
     weights = loadings(correlations, own, thorough, seed, each)
 
     def score(number: int) -> tuple[np.ndarray, np.ndarray]:
-        rest = _library_of_others(library, counts[own == number].sum(axis=0))
+        totals = [counts[own == number, cells].sum(axis=0) for cells in _chunks(library)]
+        rest = _library_of_others(library, np.concatenate(totals))
         depth[number] = _usual_depth(rest)
         used, factors = own != number, _factors(rest, depth[number])
         chunks = (_transform(counts[used, cells], factors[cells]) for cells in _chunks(library))

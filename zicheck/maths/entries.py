@@ -34,9 +34,10 @@ def zero_probabilities(
     alpha: np.ndarray,
     pi: np.ndarray | None,
     quick: bool = False,
+    loglik: bool = True,
 ) -> Probabilities:
     """`quick` uses float32 where that is precise enough. Only a ZINB's loglik needs `counts`."""
-    result = Probabilities(np.empty(mean.shape), np.zeros(len(mean)))
+    result = Probabilities(np.empty(mean.shape), np.zeros(len(mean) * loglik))
     pi = _NO_PI if pi is None else np.asarray(pi, dtype=np.float64)
     least = np.float32(_LEAST_QUICK_LOG if quick and alpha.max(initial=0) < 1 / _TINY else 1)
     rough_alpha = alpha.clip(_TINY, 1 / _TINY).astype(np.float32, copy=False)
@@ -105,7 +106,9 @@ def _zero_probabilities(
         for k in range(width):
             flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
         for k in range(width):
-            out[k], log_zero[k] = exponents[k], rough[k]
+            out[k] = exponents[k]
+        for k in range(width if len(loglik) else 0):
+            log_zero[k] = rough[k]
         number = find_flags(flags, width, found)
         for k in range(number):
             again[k], again[_RUN + k] = mu[found[k]], dispersion[found[k]]
@@ -126,7 +129,7 @@ def _zero_probabilities(
                 term = log(kept if from_nb else mixed) + (log_zero[k] if from_nb else 0.0)
                 log_zero[k] = -np.inf if from_nb & (kept == 0) else term
         cell = start // genes
-        for edge in range(-first, width, genes):
+        for edge in range(-first if len(loglik) else width, width, genes):
             total = 0.0
             for k in range(max(edge, 0), min(edge + genes, width)):
                 total += log_zero[k]

@@ -37,6 +37,12 @@ def _near_fourth_root(s: float) -> float:
     return reinterpret(np.int32((reinterpret(s, np.int32) >> 2) + _ROOT_BIAS), np.float32)
 
 
+@formula
+def _narrowed(folded: float) -> float:
+    """For float32, which has twice the lanes, and enough digits for bins and residuals."""
+    return np.copysign(max(abs(folded), _LEAST) if folded != 0 else 0.0, folded)
+
+
 @kernel(writes="labels totals")
 def bin_means(mean: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
     """Sums each gene's means, and labels entries [cells or 0, genes] by MEAN_EDGES."""
@@ -65,7 +71,7 @@ def tally_zeros(
     gene_tables: np.ndarray,  # [all genes, BINS, 4]
     crossed_tables: np.ndarray,  # [groups or 0, labels, 2, BINS, 4]
     group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
-    cell_sums: np.ndarray,  # [cells, 2]: expected zeros, variance
+    cell_sums: np.ndarray,  # [cells or 0, 2]: expected zeros, variance; `gene_groups` needs them
     gene_groups: np.ndarray,  # [cell groups or 0, 3, all genes]: zeros, expected zeros, variance
 ) -> None:
     """With `crossed_tables`, one addition there serves the first grouping and first labelling."""
@@ -79,17 +85,19 @@ def tally_zeros(
         tables = pointer(gene_tables, (first_gene + first) * BINS * 4)
         for cell in range(cells):
             y, value = pointer(counts, cell * genes + first), pointer(folded, cell * genes + first)
-            expected = variance = 0.0
-            for k in range(width):
-                s = abs(value[k])
-                p = 1.0 - s if reinterpret(value[k], np.int64) < 0 else s
-                moments[k], moments[TILE + k] = p, s - s * s
-                expected += p
-                variance += s - s * s
-                # float32 has twice the lanes, and enough digits for bins and residuals.
-                signed[k] = np.copysign(max(s, _LEAST) if s > 0 else 0.0, value[k])
-            cell_sums[cell, 0] += expected
-            cell_sums[cell, 1] += variance
+            if len(cell_sums):
+                expected = variance = 0.0
+                for k in range(width):
+                    s, signed[k] = abs(value[k]), _narrowed(value[k])
+                    p = 1.0 - s if reinterpret(value[k], np.int64) < 0 else s
+                    moments[k], moments[TILE + k] = p, s - s * s
+                    expected += p
+                    variance += s - s * s
+                cell_sums[cell, 0] += expected
+                cell_sums[cell, 1] += variance
+            else:
+                for k in range(width):
+                    signed[k] = _narrowed(value[k])
             for k in range(width):
                 high = reinterpret(signed[k], np.int32) < 0
                 step = np.int32(_near_fourth_root(abs(signed[k])) * _STEPS)
