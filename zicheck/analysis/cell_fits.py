@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -151,11 +150,11 @@ class CellFits:
 
 
 def _nested(added: list[tuple[str, np.ndarray]]) -> list[Stage]:
-    so_far = accumulate((more for _, more in added), lambda *both: np.hstack(both))
-    return [
-        Stage(cause, Design(columns), Design(more))
-        for (cause, more), columns in zip(added, so_far, strict=True)
-    ]
+    stages, so_far = [], []
+    for cause, more in added:
+        so_far.append(more)
+        stages.append(Stage(cause, Design(np.hstack(so_far)), Design(more)))
+    return stages
 
 
 def _on_fold(shared: tuple[Task, list[list[Stage]]], item: tuple[int, Batch]) -> np.ndarray:

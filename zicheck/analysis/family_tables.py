@@ -48,13 +48,14 @@ def fit_pooled(model: Model, genes: Genes) -> list[Tables]:
 def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) -> Tables:
     values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
     zeros = rows.total(ZEROS) + certain
-    cells = np.maximum(zeros + rows.total(POSITIVES), 1)
+    entries = zeros + rows.total(POSITIVES)
+    cells = np.maximum(entries, 1)
     mean = rows.total(COUNTS) / cells
     squares = np.vecdot(numbers, (values - mean[:, None]) ** 2) + zeros * mean**2
     observed = {
         "gene": genes,
         "method": np.full(len(rows), "moments" if model == "moments" else "ml", dtype=object),
-        "cells": (zeros + rows.total(POSITIVES)).round(),
+        "cells": entries.round(),
         "observed_mean": mean,
         "observed_variance": squares / cells,
         "observed_zeros": zeros,

@@ -87,7 +87,8 @@ def _zero_shares(regression: Regression, coefficients: np.ndarray, alpha: np.nda
     rows = regression.rows
     log_mean = (rows.data[:, OFFSET] + regression.linear(coefficients)).clip(max=60)
     mean = np.exp(log_mean.astype(np.float32)).T
-    zero = unfold(zero_probabilities(np.empty((0, 0), np.int32), mean, alpha[None], None).folded).T
+    no_counts = np.empty((0, 0), np.int32)
+    zero = unfold(zero_probabilities(no_counts, mean, alpha[None], None, loglik=False).folded).T
     weights = rows.weights
     sums = [np.vecdot(weights, zero), np.vecdot(weights, zero * (1 - zero))]
     return np.array(sums) / np.maximum(weights.sum(axis=1), 1)

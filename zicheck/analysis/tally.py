@@ -49,7 +49,7 @@ class Block:
         loglik = positive_loglik(counts, given.mean, given.alpha) if plan.loglik else np.zeros(0)
         step = max(_STRIP_ENTRIES // cells // _STRIP_STEP, 1) * _STRIP_STEP
         step = genes if plan.draws else step
-        moments = np.zeros((cells * (plan.loglik or plan.gene_groups), 2))
+        moments = np.zeros((len(loglik), 2))
         for start in range(0, genes, step):
             strip = slice(start, min(start + step, genes))
             loglik += self._add_strip(strip, moments)
@@ -103,7 +103,7 @@ class Block:
         draws = decoder.draws(*self._span, self._whole, plan.draws, plan.seed)
         for number, draw in enumerate(map(self._chosen, draws)):
             folded = zero_probabilities(
-                counts, draw.mean, draw.alpha, draw.pi, plan.quick, False
+                counts, draw.mean, draw.alpha, draw.pi, plan.quick, loglik=False
             ).folded
             add_probabilities(folded, probability_sums)
             for replicate in range(number, plan.replicates, plan.draws):

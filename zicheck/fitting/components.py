@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from zicheck.fitting.directions import FOLDS, Correlations, Map, deal_folds, loadings
 
 MOST_FEATURES = 1_000
-LEAST_GENES = 20  # with fewer, library size and components would be the gene itself
+LEAST_GENES = 20  # with fewer, library size and components of the other genes say too little
 
 _CELLS_AT_ONCE = 2_500
 
@@ -89,25 +89,26 @@ def fit_components(
     each: Map,
 ) -> tuple[Components, Scores]:
     """From counts [features, cells], with `each` to map over threads."""
-    fold, depth = np.zeros(len(variability), np.int8), np.ones(FOLDS)
+    fold = np.zeros(len(variability), np.int8)
     if not counts.any():
         none = Scores(np.tile(library, (FOLDS, 1)), np.zeros((FOLDS, len(library), 0)))
-        return Components(features, fold, np.zeros((FOLDS, len(features), 0)), depth), none
+        return Components(features, fold, np.zeros((FOLDS, len(features), 0)), np.ones(FOLDS)), none
     correlations = _correlations(counts, library, each)
     # By rank, so that the genes' order does not matter.
-    own = fold[features] = deal_folds(correlations, np.argsort(-variability[features], stable=True))
+    own = deal_folds(correlations, np.argsort(-variability[features], stable=True))
+    fold[features] = own
     weights = loadings(correlations, own, thorough, seed, each)
 
-    def score(number: int) -> tuple[np.ndarray, np.ndarray]:
+    def score(number: int) -> tuple[float, np.ndarray, np.ndarray]:
         totals = [counts[own == number, cells].sum(axis=0) for cells in _chunks(library)]
         rest = _library_of_others(library, np.concatenate(totals))
-        depth[number] = _usual_depth(rest)
-        used, factors = own != number, _factors(rest, depth[number])
+        depth = _usual_depth(rest)
+        used, factors = own != number, _factors(rest, depth)
         chunks = (_transform(counts[used, cells], factors[cells]) for cells in _chunks(library))
-        return rest, np.concatenate([values.T @ weights[number, used] for values in chunks])
+        return depth, rest, np.concatenate([values.T @ weights[number, used] for values in chunks])
 
-    scores = Scores(*map(np.array, zip(*each(score, range(FOLDS)), strict=True)))
-    return Components(features, fold, weights, depth), scores
+    depths, libraries, scores = map(np.array, zip(*each(score, range(FOLDS)), strict=True))
+    return Components(features, fold, weights, depths), Scores(libraries, scores)
 
 
 def _chunks(library: np.ndarray) -> list[slice]:

@@ -107,7 +107,7 @@ def _zero_probabilities(
             flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
         for k in range(width):
             out[k] = exponents[k]
-        for k in range(width if len(loglik) else 0):
+        for k in range(width if len(loglik) or len(pi) else 0):
             log_zero[k] = rough[k]
         number = find_flags(flags, width, found)
         for k in range(number):

@@ -71,7 +71,7 @@ def tally_zeros(
     gene_tables: np.ndarray,  # [all genes, BINS, 4]
     crossed_tables: np.ndarray,  # [groups or 0, labels, 2, BINS, 4]
     group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
-    cell_sums: np.ndarray,  # [cells or 0, 2]: expected zeros, variance; `gene_groups` needs them
+    cell_sums: np.ndarray,  # [cells or 0, 2]: expected zeros, variance
     gene_groups: np.ndarray,  # [cell groups or 0, 3, all genes]: zeros, expected zeros, variance
 ) -> None:
     """With `crossed_tables`, one addition there serves the first grouping and first labelling."""
@@ -85,7 +85,7 @@ def tally_zeros(
         tables = pointer(gene_tables, (first_gene + first) * BINS * 4)
         for cell in range(cells):
             y, value = pointer(counts, cell * genes + first), pointer(folded, cell * genes + first)
-            if len(cell_sums):
+            if len(cell_sums) or len(gene_groups):
                 expected = variance = 0.0
                 for k in range(width):
                     s, signed[k] = abs(value[k]), _narrowed(value[k])
@@ -93,8 +93,9 @@ def tally_zeros(
                     moments[k], moments[TILE + k] = p, s - s * s
                     expected += p
                     variance += s - s * s
-                cell_sums[cell, 0] += expected
-                cell_sums[cell, 1] += variance
+                if len(cell_sums):
+                    cell_sums[cell, 0] += expected
+                    cell_sums[cell, 1] += variance
             else:
                 for k in range(width):
                     signed[k] = _narrowed(value[k])

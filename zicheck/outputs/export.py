@@ -39,8 +39,8 @@ def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, forc
         raise UsageError("--latent posterior", "an export holds one latent state per cell", advice)
     if dest.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(str(dest), "an export is always an .h5ad file", "Give it that ending.")
-    backing = getattr(data, "filename", None)
-    _require_free(dest, [dataset.place, *[str(backing)] * bool(backing)], options, force)
+    backing = getattr(data, "filename", None)  # of a backed AnnData
+    _require_free(dest, [dataset.place, backing], options, force)
     obs = _annotations(dataset, options)
     genes = dataset.chosen_genes
     var = pd.DataFrame(index=_names(dataset.genes if genes is None else dataset.genes[genes]))
@@ -65,7 +65,7 @@ def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, forc
         write_elem(file, "var", var)
 
 
-def _require_free(dest: Path, files: list[str], options: Options, force: bool) -> None:
+def _require_free(dest: Path, files: list[Any], options: Options, force: bool) -> None:
     if not dest.exists():
         return
     inputs = input_paths(files, vars(options))
