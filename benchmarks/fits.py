@@ -11,12 +11,12 @@ from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import ONE_THREAD, not_run, row, seconds, timed
-from zicheck.analysis import prepared
-from zicheck.analysis.gather import batches
-from zicheck.fitting.regression import Fit, Regression
-from zicheck.fitting.rows import Rows
+from zicheck.commands.analyses import prepared
+from zicheck.families.regression import Fit, Regression
+from zicheck.families.rows import Rows
 from zicheck.inputs import open_dataset
 from zicheck.options import Options
+from zicheck.passes.gather import batches
 from zicheck.simulator import simulate
 
 CELLS, GENES = 5_000, 1_000

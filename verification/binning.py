@@ -5,8 +5,8 @@ import pandas as pd
 
 from verification.populations import Population, log_uniform
 from verification.study import Study, row, share_row
-from zicheck.analysis.refits import Batch, refit_bins, refit_cells
-from zicheck.fitting.offset_table import OffsetGrid, OffsetTable
+from zicheck.families.offset_table import OffsetGrid, OffsetTable
+from zicheck.verdict.refits import Batch, refit_bins, refit_cells
 
 LR_SHARE, LR_ABSOLUTE, PI_ABSOLUTE = 0.02, 0.05, 0.002
 DATA_SETS = {300: 10, 2_000: 10, 20_000: 4, 100_000: 2}

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVa
 
 import pandas as pd
 
-from zicheck import analysis, inputs, result
+from zicheck import inputs, result
 from zicheck.blocks import Dataset
+from zicheck.commands import analyses
 from zicheck.errors import InputError
 from zicheck.findings import Finding
 from zicheck.options import Options
@@ -114,7 +115,7 @@ def _open(data: Data, options: Options) -> tuple[Dataset, Options]:
 
 def run(command: str, data: Data, options: Options) -> Result:
     """Any of the commands that give a `Result`, by name."""
-    finished = analysis.run(command, *_open(data, options))
+    finished = analyses.analyse(command, *_open(data, options))
     return Result(finished.summary, finished.tables)
 
 
@@ -184,13 +185,13 @@ def export(data: Data, dest: Location, *, force: bool = False, **keywords: Any) 
     from zicheck.outputs.export import write_export  # imports anndata
 
     dataset, options = _open(data, Options(**keywords))
-    with analysis.prepared(dataset, options) as ready:
+    with analyses.prepared(dataset, options) as ready:
         write_export(data, ready, Path(dest).expanduser(), options, force)
 
 
 def versus(first: Result | Location, second: Result | Location) -> dict[str, Any]:
     """Two finished checks of the same cells, or their folders, side by side."""
-    from zicheck.analysis.versus import versus as side_by_side
+    from zicheck.comparison.versus import versus as side_by_side
 
     one, other = (
         run if isinstance(run, Result) else files.load(Path(run).expanduser(), only=["cells"])

@@ -14,6 +14,9 @@ from scipy.sparse import csr_array
 
 from zicheck.findings import Finding
 
+# With fewer genes, a cell's total is too much each gene's own count to stand for its depth.
+LEAST_GENES_FOR_LIBRARY = 20
+
 
 class Counts(Protocol):
     """A cells × genes matrix of counts, checked as it is read."""
@@ -29,6 +32,30 @@ class Values(Protocol):
     """A cells × genes element, such as a held-out mask or an offset, aligned with the counts."""
 
     def read(self, start: int, stop: int) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What a model was not trained on: whole cells, single entries, or nothing that is known."""
+
+    cells: np.ndarray | None = None  # a boolean for each cell
+    entries: Values | None = None  # a boolean for each entry
+
+    @property
+    def unit(self) -> Literal["cells", "entries"] | None:
+        if self.cells is not None:
+            return "cells"
+        return None if self.entries is None else "entries"
+
+    def training_cells(self, cells: int) -> np.ndarray:
+        """A mask of the cells that are not held out as a whole."""
+        return np.ones(cells, bool) if self.cells is None else ~self.cells
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """True where held out, in a shape that broadcasts over the block."""
+        if self.entries is not None:
+            return self.entries.read(start, stop)
+        return np.zeros((1, 1), bool) if self.cells is None else self.cells[start:stop, None]
 
 
 @dataclass(frozen=True)
@@ -64,6 +91,7 @@ class DecoderInfo:
     draws: int | None = None  # stored draws; None where a model makes as many as are asked for
     dispersion: Literal["theta", "alpha", "log_theta", "model", "missing", "fitted"] = "model"
     per_cell_means: bool = True
+    saw_own_counts: bool = True  # whether an entry's count may have gone into its own mean
 
 
 class Decoder(Protocol):
@@ -101,8 +129,8 @@ class Dataset:
     annotation: Callable[[str], pd.Series]
     decoder: Decoder | None = None  # None asks for the built-in model
     chosen_genes: np.ndarray | None = None  # --genes, as ascending positions
-    held_out: np.ndarray | Values | None = None  # booleans: one per cell, or one per entry
-    offset: np.ndarray | Values | None = None  # --offset E: exposures (not logs), likewise
+    held_out: HeldOut = field(default_factory=HeldOut)
+    offset: np.ndarray | Values | None = None  # --offset E: exposures, per cell or per entry
     batch: str | None = None  # the annotation that the model took as its batch
     notes: tuple[str, ...] = ()  # choices made while opening, for the summary's first lines
     findings: tuple[Finding, ...] = field(default=())

@@ -225,7 +225,7 @@ def test_held_out_and_offsets(given):
     data.obs = data.obs.assign(flag=mask, bit=1.0 * mask, text=np.where(mask, "TRUE", "false"))
     data.layers["entries"] = sparse.csr_matrix(COUNTS > 2)
     for name in ("flag", "bit", "obs/text", mask):
-        assert_array_equal(opened(given(data), held_out=name).held_out, mask)
+        assert_array_equal(opened(given(data), held_out=name).held_out.cells, mask)
     dataset = opened(given(data), held_out="entries", offset="mu")
     assert_array_equal(dataset.held_out.read(2, 9), COUNTS[2:9] > 2)
     assert_array_equal(dataset.offset.read(2, 9), MU[2:9])
@@ -236,12 +236,12 @@ def test_held_out_and_offsets(given):
 def test_an_export_needs_no_options(given):
     data = annotated()
     data.obs["held_out"], data.uns["zicheck_batch"] = COUNTS[:, 0] > 1, "cell_type"
-    assert opened(data).held_out is None
+    assert opened(data).held_out.unit is None
     data.uns["zicheck_held_out"] = "obs/held_out"
     dataset = opened(given(data))
     assert dataset.batch == "cell_type"
-    assert_array_equal(dataset.held_out, COUNTS[:, 0] > 1)
-    assert opened(given(data), model="builtin").held_out is None
+    assert_array_equal(dataset.held_out.cells, COUNTS[:, 0] > 1)
+    assert opened(given(data), model="builtin").held_out.unit is None
 
 
 def test_chosen_genes(given, tmp_path):

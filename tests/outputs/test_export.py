@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import zicheck
-from zicheck.analysis.source import Source
 from zicheck.errors import InputError, UsageError
 from zicheck.inputs import open_dataset
 from zicheck.options import Options
 from zicheck.outputs import export
+from zicheck.passes.block_reader import BlockReader
 from zicheck.simulator import simulate
 
 CELLS, GENES = 201, 25
@@ -20,7 +20,7 @@ CELLS, GENES = 201, 25
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(Source, "block_cells", 50)  # the last block has one cell
+    monkeypatch.setattr(BlockReader, "block_cells", 50)  # the last block has one cell
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from zicheck.readers import hdf5_arrays
 from zicheck.readers.formats import open_source
-from zicheck.readers.matrices import dense, in_memory
-from zicheck.readers.rearranged import selected, transposed
-from zicheck.readers.resources import Budget
+from zicheck.storage.matrices import dense, in_memory
+from zicheck.storage.rearranged import selected, transposed
+from zicheck.storage.resources import Budget
 
 BUDGETS = [Budget(2**14), Budget(2**17), Budget(2**30)]
 FILTERS = [{}, {"compression": 1}, {"compression": 1, "shuffle": True}, {"compression": "lzf"}]

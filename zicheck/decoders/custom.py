@@ -20,8 +20,8 @@ from zicheck.decoders.stored import (
 )
 from zicheck.errors import InputError
 from zicheck.readers.objects import as_array
-from zicheck.readers.resources import Once
 from zicheck.readers.source import describe_shape
+from zicheck.storage.resources import Once
 
 
 class CustomDecoder:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from zicheck.blocks import DecoderInfo, Parameters
 from zicheck.errors import InputError
-from zicheck.readers.matrices import Matrix, dense
+from zicheck.storage.matrices import Matrix, dense
 
 DISPERSIONS = ("theta", "alpha", "log_theta")
 INFLATIONS = ("pi", "pi_logit")

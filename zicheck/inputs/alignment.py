@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from zicheck.errors import InputError
+from zicheck.errors import InputError, listing
 from zicheck.inputs.orientation import ask_orientation
-from zicheck.readers.matrices import Matrix, dense, in_memory
-from zicheck.readers.rearranged import selected, transposed
-from zicheck.readers.resources import Budget
-from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape, listing
+from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape
+from zicheck.storage.matrices import Matrix, dense, in_memory
+from zicheck.storage.rearranged import selected, transposed
+from zicheck.storage.resources import Budget
 
 _OTHER_NAMES = ("gene_ids", "gene_id", "gene_symbols", "gene_name", "feature_name", "Accession")
 

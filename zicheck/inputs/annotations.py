@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zicheck.blocks import Values
+from zicheck.blocks import HeldOut, Values
 from zicheck.decoders.stored import Labels, PerEntry, converted
-from zicheck.errors import InputError
+from zicheck.errors import InputError, listing
 from zicheck.inputs.alignment import Frame, Placed
 from zicheck.inputs.discovery import only_element
 from zicheck.inputs.references import Files, find, is_file
-from zicheck.readers.matrices import Matrix, dense
-from zicheck.readers.resources import reading
-from zicheck.readers.source import Element, as_text, folded, listing
+from zicheck.readers.source import Element, as_text, folded
+from zicheck.storage.matrices import Matrix, dense
+from zicheck.storage.resources import reading
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "0", "0.0"), False
@@ -115,11 +115,12 @@ def _per_cell_or_entry(option: str, value: Any, files: Files, frame: Frame) -> P
     return placed
 
 
-def read_held_out(value: Any, files: Files, frame: Frame, labels: Labels) -> np.ndarray | Values:
+def read_held_out(value: Any, files: Files, frame: Frame, labels: Labels) -> HeldOut:
     placed = _per_cell_or_entry("held_out", value, files, frame)
     if placed.genes and frame.genes.axis.size > 1:
-        return EntryMask(placed.element.place, frame.matrix(placed), labels)
-    return as_mask(placed.element.place, frame.column(Placed(placed.element, placed.cells)))
+        return HeldOut(entries=EntryMask(placed.element.place, frame.matrix(placed), labels))
+    column = frame.column(Placed(placed.element, placed.cells))
+    return HeldOut(cells=as_mask(placed.element.place, column))
 
 
 def read_offset(value: Any, files: Files, frame: Frame, labels: Labels) -> np.ndarray | Values:

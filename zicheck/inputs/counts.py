@@ -8,10 +8,10 @@ from scipy.sparse import csr_array
 
 from zicheck import limits
 from zicheck.decoders.stored import Labels
-from zicheck.errors import InputError
-from zicheck.readers.matrices import Matrix, compressed, dense, not_counts, sparse_block
-from zicheck.readers.resources import Budget
-from zicheck.readers.source import Element, Source, describe_shape, listing
+from zicheck.errors import InputError, listing
+from zicheck.readers.source import Element, Source, describe_shape
+from zicheck.storage.matrices import Matrix, compressed, dense, not_counts, sparse_block
+from zicheck.storage.resources import Budget
 
 _MINIFIED = "_scvi_adata_minify_type"
 _RAW_COUNTS = "Give raw counts, before any normalisation or log, with --counts."

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zicheck.blocks import Dataset, Decoder
+from zicheck.blocks import LEAST_GENES_FOR_LIBRARY, Dataset, Decoder, HeldOut
 from zicheck.decoders.custom import CustomDecoder
 from zicheck.decoders.stored import (
     ROLES,
@@ -17,9 +17,8 @@ from zicheck.decoders.stored import (
     StoredDecoder,
     converted,
 )
-from zicheck.errors import InputError
+from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
-from zicheck.fitting.components import LEAST_GENES
 from zicheck.inputs.alignment import Dimension, Frame, Placed, as_matrix
 from zicheck.inputs.annotations import (
     Annotations,
@@ -39,7 +38,7 @@ from zicheck.inputs.orientation import (
 from zicheck.inputs.references import Files, find
 from zicheck.options import Options
 from zicheck.readers.headings import is_about_cells
-from zicheck.readers.source import Axis, Element, check_size, folded, listing
+from zicheck.readers.source import Axis, Element, check_size, folded
 
 _BUILT_IN_OFFSETS = ("decoder", "library", "none")
 
@@ -140,10 +139,10 @@ class Opening:
         advice = f"Give raw counts with --counts. {labels.contents}"
         counts = CheckedCounts(element.place, frame.matrix(self.counts), labels, advice)
         decoder: Decoder | None = None
-        held_out, batch = None, None
+        held_out, batch = HeldOut(), None
         if self.model:
             bound = self.model.bind(cells, self.annotations, options.latent or "fixed")
-            decoder, held_out, batch = bound.decoder, bound.held_out, self.model.batch
+            decoder, held_out, batch = bound.decoder, HeldOut(bound.held_out), self.model.batch
             self.notes += bound.notes
         elif placed:
             decoder = self._stored_decoder(placed, labels)
@@ -151,7 +150,7 @@ class Opening:
         elif options.model is not None and not _is(options.model, "builtin"):
             decoder = CustomDecoder(options.model, labels, len(cells), options.scale_by_library)
         self._check_conditioning(decoder)
-        if options.scale_by_library and frame.genes.size < LEAST_GENES:
+        if options.scale_by_library and frame.genes.size < LEAST_GENES_FOR_LIBRARY:
             self.notes.append(
                 "A total over so few genes is much the gene's own count, so scaling to it biases "
                 "D0 and can clear no gene. Give the means of all genes, and choose with --genes."

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from zicheck.decoders.stored import DISPERSIONS, INFLATIONS, ROLES
-from zicheck.errors import InputError
+from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
 from zicheck.inputs.references import Files
 from zicheck.options import Options, flag
-from zicheck.readers.source import Axis, Element, Source, listing
+from zicheck.readers.source import Axis, Element, Source
 
 _NAMES = {
     "mean": ("mu", "px_rate", "decoder_mean"),

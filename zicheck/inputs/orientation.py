@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from zicheck.errors import InputError
-from zicheck.readers.resources import Budget
-from zicheck.readers.source import Axis, Element, Source, describe_shape, folded, listing
+from zicheck.errors import InputError, listing
+from zicheck.readers.source import Axis, Element, Source, describe_shape, folded
+from zicheck.storage.resources import Budget
 
 _ASK = "Give --genes-in rows or --genes-in columns."
 _GENE_TITLE = re.compile(

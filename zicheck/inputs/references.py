@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from zicheck.decoders.stored import ROLES
-from zicheck.errors import InputError
+from zicheck.errors import InputError, listing
 from zicheck.options import Options, flag
 from zicheck.readers.formats import open_source
 from zicheck.readers.loose_arrays import with_squares_turned
 from zicheck.readers.objects import object_element, read_object
-from zicheck.readers.resources import Budget
-from zicheck.readers.source import Element, Source, folded, listing
+from zicheck.readers.source import Element, Source, folded
 from zicheck.readers.tables import Headings
+from zicheck.storage.resources import Budget
 
 
 def is_file(text: str) -> bool:

@@ -14,8 +14,6 @@ import pandas as pd
 from anndata.io import write_elem
 from scipy.sparse import csr_array
 
-from zicheck.analysis.groups import annotation_names
-from zicheck.analysis.source import Source, Span
 from zicheck.blocks import Dataset, Parameters
 from zicheck.errors import InputError, UsageError
 from zicheck.execution import advance
@@ -23,6 +21,8 @@ from zicheck.execution.threads import ThreadExecutor
 from zicheck.inputs.annotations import Annotations
 from zicheck.options import Options
 from zicheck.outputs.files import input_paths
+from zicheck.passes.block_reader import BlockReader, Span
+from zicheck.passes.groups import annotation_names
 
 # Cells, their counts, and their other elements under the conventional names.
 _Block = tuple[Span, csr_array, dict[str, np.ndarray]]
@@ -116,9 +116,8 @@ def _names(names: np.ndarray) -> pd.Index:
 def _roles(dataset: Dataset) -> dict[str, str]:
     """Names the batch and the held-out mask, so that a later check needs no options."""
     roles = {"zicheck_batch": _key(dataset.batch)} if dataset.batch else {}
-    if dataset.held_out is not None:
-        per_cell = isinstance(dataset.held_out, np.ndarray)
-        roles["zicheck_held_out"] = "obs/held_out" if per_cell else "layers/held_out"
+    if unit := dataset.held_out.unit:
+        roles["zicheck_held_out"] = "obs/held_out" if unit == "cells" else "layers/held_out"
     return roles
 
 
@@ -136,10 +135,10 @@ def _annotations(dataset: Dataset, options: Options) -> pd.DataFrame:
                     columns[_key(element.name)] = dataset.annotation(element.name)
     columns |= {_key(name): dataset.annotation(name) for name in wanted if name}
     obs = pd.DataFrame({k: _storable(v) for k, v in columns.items()}, _names(dataset.cells))
-    if isinstance(dataset.held_out, np.ndarray):
-        if "held_out" in obs and not np.array_equal(obs["held_out"], dataset.held_out):
+    if (held_out := dataset.held_out.cells) is not None:
+        if "held_out" in obs and not np.array_equal(obs["held_out"], held_out):
             obs["held_out_of_input"] = obs["held_out"]
-        obs["held_out"] = dataset.held_out
+        obs["held_out"] = held_out
     return obs
 
 
@@ -156,7 +155,7 @@ def _storable(column: pd.Series) -> Any:
 
 def _blocks(dataset: Dataset, options: Options) -> Iterator[_Block]:
     """Decoded in threads, even with --scheduler: every block must come here to be written."""
-    source, cells = Source(dataset.counts), len(dataset.cells)
+    source, cells = BlockReader(dataset.counts), len(dataset.cells)
     step = source.block_cells
     spans = (Span(start, min(start + step, cells)) for start in range(0, cells, step))
     return ThreadExecutor(options).map(
@@ -170,7 +169,7 @@ def _block(dataset: Dataset, span: Span) -> _Block:
     elements = _elements(dataset.decoder.parameters(*span, counts))
     if not dataset.decoder.info.per_cell_means:
         elements["mu"] = elements["mu"][:1]
-    if dataset.held_out is not None and not isinstance(dataset.held_out, np.ndarray):
+    if dataset.held_out.unit == "entries":
         elements["held_out"] = dataset.held_out.read(*span)
     if (genes := dataset.chosen_genes) is not None:
         counts = counts[:, genes]

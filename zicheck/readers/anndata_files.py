@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from zicheck.errors import InputError
-from zicheck.readers.matrices import Matrix, in_memory
 from zicheck.readers.source import Axis, Element, Kind, Source, describe_shape, type_name
 from zicheck.readers.trees import (
     Store,
@@ -21,6 +20,7 @@ from zicheck.readers.trees import (
     read_column,
     shape_of,
 )
+from zicheck.storage.matrices import Matrix, in_memory
 
 COUNTS_PATHS = ("layers/counts", "X", "raw/X")
 _RNA_MODALITIES = ("rna", "gex", "gene_expression", "gene expression", "scrna")

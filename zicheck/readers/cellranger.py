@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zicheck.readers.matrices import Matrix
-from zicheck.readers.rearranged import selected
-from zicheck.readers.resources import Budget, damaged
-from zicheck.readers.source import Axis, Element, Source, as_text, listing, type_name
+from zicheck.errors import listing
+from zicheck.readers.source import Axis, Element, Source, as_text, type_name
 from zicheck.readers.trees import (
     SPARSE_PARTS,
     Store,
@@ -19,6 +17,9 @@ from zicheck.readers.trees import (
     read_column,
     read_matrix,
 )
+from zicheck.storage.matrices import Matrix
+from zicheck.storage.rearranged import selected
+from zicheck.storage.resources import Budget, damaged
 
 _EXPRESSION = "Gene Expression"
 

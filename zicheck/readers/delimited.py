@@ -12,8 +12,8 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from zicheck.errors import InputError
-from zicheck.readers.matrices import compressed
-from zicheck.readers.resources import Budget
+from zicheck.storage.matrices import compressed
+from zicheck.storage.resources import Budget
 
 NAME_HEADING = re.compile(
     r"|unnamed: 0|(?-i:X)|\.\.\.1|_?index|ids?|names?|symbols?|(ensembl|entrez).*"

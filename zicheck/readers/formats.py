@@ -13,9 +13,9 @@ from zicheck.readers.hdf5 import read_hdf5
 from zicheck.readers.matrix_market import read_matrix_market
 from zicheck.readers.numpy_files import read_npy, read_npz
 from zicheck.readers.objects import read_object
-from zicheck.readers.resources import Budget, reading
 from zicheck.readers.source import Source
 from zicheck.readers.tables import Headings, read_table
+from zicheck.storage.resources import Budget, reading
 
 _HDF5 = (".h5ad", ".h5", ".hdf5", ".h5mu", ".loom")
 _ZARR_MARKS = (".zgroup", "zarr.json")

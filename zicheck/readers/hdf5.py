@@ -8,12 +8,12 @@ import h5py
 
 from zicheck.readers.anndata_files import is_anndata, read_anndata
 from zicheck.readers.cellranger import is_cellranger, read_cellranger
-from zicheck.readers.hdf5_arrays import Hdf5Store
 from zicheck.readers.loom import is_loom, read_loom
 from zicheck.readers.loose_arrays import loose_source
-from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Source
 from zicheck.readers.trees import node_element, shape_of
+from zicheck.storage.hdf5_arrays import Hdf5Store
+from zicheck.storage.resources import Budget
 
 
 def read_hdf5(place: str, path: Path, budget: Budget) -> Source:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Kind, Source
+from zicheck.storage.resources import Budget
 
 _NAMES: Mapping[Kind, tuple[str, ...]] = {
     "cells": ("cells", "cell_names", "cell_ids", "cell_id", "barcodes", "obs_names", "cell"),

@@ -11,9 +11,9 @@ from scipy.sparse import coo_array
 
 from zicheck.readers.cellranger import add_features
 from zicheck.readers.delimited import NAME_HEADING
-from zicheck.readers.matrices import Block, Matrix, in_memory
-from zicheck.readers.resources import Budget, damaged, reading
 from zicheck.readers.source import Axis, Element, Source
+from zicheck.storage.matrices import Block, Matrix, in_memory
+from zicheck.storage.resources import Budget, damaged, reading
 
 _BYTES_PER_ENTRY = 28  # as coordinates, and compressed
 _READABLE = [[kind, "general"] for kind in ("integer", "unsigned-integer", "real", "double")]

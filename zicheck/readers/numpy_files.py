@@ -10,13 +10,13 @@ import numpy as np
 from numpy.lib import format as npy
 
 from zicheck.errors import InputError
-from zicheck.readers.arrays import FlatArray, MemoryArray, Shape
 from zicheck.readers.loose_arrays import loose_source
-from zicheck.readers.matrices import DenseMatrix, SparseMatrix, in_memory
-from zicheck.readers.rearranged import transposed
-from zicheck.readers.resources import Budget, File, Once, damaged, reading
 from zicheck.readers.source import Axis, Element, Source, as_series, type_name
 from zicheck.readers.trees import SPARSE_PARTS
+from zicheck.storage.arrays import FlatArray, MemoryArray, Shape
+from zicheck.storage.matrices import DenseMatrix, SparseMatrix, in_memory
+from zicheck.storage.rearranged import transposed
+from zicheck.storage.resources import Budget, File, Once, damaged, reading
 
 
 def _header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype]:

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from zicheck.errors import InputError
 from zicheck.readers.anndata_files import COUNTS_PATHS, modality_assays
-from zicheck.readers.hdf5_arrays import Hdf5Store
-from zicheck.readers.matrices import Matrix, in_memory
-from zicheck.readers.rearranged import selected, transposed
-from zicheck.readers.resources import Budget
 from zicheck.readers.source import Axis, Element, Source, type_name
 from zicheck.readers.trees import node_element, shape_of
+from zicheck.storage.hdf5_arrays import Hdf5Store
+from zicheck.storage.matrices import Matrix, in_memory
+from zicheck.storage.rearranged import selected, transposed
+from zicheck.storage.resources import Budget
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from zicheck import limits
-from zicheck.errors import InputError
-from zicheck.readers.resources import Budget, damaged
+from zicheck.errors import InputError, listing
+from zicheck.storage.resources import Budget, damaged
 
 Kind = Literal["cells", "genes"]
 _BYTES_PER_NAME = 64
@@ -143,9 +143,3 @@ def folded(name: str) -> str:
 
 def describe_shape(shape: Iterable[int]) -> str:
     return " × ".join(f"{size:,}" for size in shape) or "one value"
-
-
-def listing(names: Iterable[str], most: int = 12) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(name[:80] for name in names[:most]) + more

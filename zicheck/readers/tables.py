@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zicheck.errors import InputError
+from zicheck.errors import InputError, listing
 from zicheck.readers.delimited import NAME_HEADING, Grid, read_grid
 from zicheck.readers.headings import columns_to_set_aside, rows_to_leave_out
-from zicheck.readers.matrices import Matrix, in_memory, not_counts
-from zicheck.readers.resources import Budget
-from zicheck.readers.source import Axis, Element, Source, folded, listing
+from zicheck.readers.source import Axis, Element, Source, folded
+from zicheck.storage.matrices import Matrix, in_memory, not_counts
+from zicheck.storage.resources import Budget
 
 _LISTED_COLUMNS = 30
 _LEAST_NUMBERED_ROWS = 20  # fewer counts could run so by chance, or by hand

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from zicheck.readers.arrays import Array
-from zicheck.readers.matrices import DenseMatrix, Matrix, SparseMatrix
-from zicheck.readers.rearranged import transposed
-from zicheck.readers.resources import Budget, damaged
 from zicheck.readers.source import Axis, Element, Kind, as_series, as_text, check_size, type_name
+from zicheck.storage.arrays import Array
+from zicheck.storage.matrices import DenseMatrix, Matrix, SparseMatrix
+from zicheck.storage.rearranged import transposed
+from zicheck.storage.resources import Budget, damaged
 
 SPARSE_PARTS = ("data", "indices", "indptr")
 

@@ -13,9 +13,9 @@ import zarr
 
 from zicheck.errors import InputError
 from zicheck.readers.anndata_files import is_anndata, read_anndata
-from zicheck.readers.arrays import Array, PackedArray
-from zicheck.readers.resources import Budget, Once, reading
 from zicheck.readers.source import Source
+from zicheck.storage.arrays import Array, PackedArray
+from zicheck.storage.resources import Budget, Once, reading
 
 
 def read_zarr(place: str, path: Path, budget: Budget) -> Source:

@@ -1,0 +1,191 @@
+"""The decoder as given: tables and totals of observed against expected zeros."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zicheck.maths.entries import unfold, zero_probabilities
+from zicheck.maths.zero_law import ZeroLaw
+from zicheck.maths.zero_tables import CERTAIN_ZERO, FIRST, NUMBER, RESIDUAL, zero_moments
+from zicheck.passes.groups import MEAN_BINS, Grouping
+from zicheck.passes.run import Run
+from zicheck.passes.sums import HELD_OUT_PARTS, Plan, Sums
+
+Columns = dict[str, Any]
+
+_UNITS_AT_ONCE = 4_096
+_HISTOGRAM_BINS = 30
+
+
+def discrepancy(observed: np.ndarray, expected: np.ndarray, variance: np.ndarray) -> Columns:
+    spread = np.sqrt(np.where(variance > 0, variance, np.nan))
+    return {
+        "observed_zeros": observed.astype(np.int64),
+        "expected_zeros": expected,
+        "variance": variance,
+        "d0": (observed - expected) / spread,
+    }
+
+
+def replicate_summary(replicates: np.ndarray, observed: np.ndarray) -> Columns:
+    """For replicates [units, number]: the central 95% range, and the plus-one tails."""
+    number = replicates.shape[1]
+    ordered = np.sort(replicates, axis=1)
+    outside = int(0.025 * number)
+    return {
+        "sim_low": ordered[:, outside],
+        "sim_high": ordered[:, -1 - outside],
+        "sim_upper_tail": (1 + (replicates >= observed[:, None]).sum(axis=1)) / (1 + number),
+        "sim_lower_tail": (1 + (replicates <= observed[:, None]).sum(axis=1)) / (1 + number),
+    }
+
+
+def _joined(parts: Iterable[Columns]) -> Columns:
+    parts = list(parts)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True)
+class ZeroChecks:
+    run: Run
+    plan: Plan
+    sums: Sums
+    groupings: tuple[Grouping, ...]
+    simulated: bool
+
+    def _check(
+        self, tables: np.ndarray, observed: np.ndarray, drawn: np.ndarray, stream: int
+    ) -> tuple[Columns, np.ndarray]:
+        """The zero columns of some units, and the last replicates that were drawn for them.
+
+        `drawn` holds the units' posterior replicates.
+        """
+        columns = discrepancy(observed, *zero_moments(tables))
+        entries = np.maximum(tables[..., NUMBER].sum(axis=1), 1)
+        columns["excess_points"] = 100 * (observed - columns["expected_zeros"]) / entries
+        if self.plan.draws:
+            tails, batches = np.full((2, len(tables)), np.nan), iter([drawn.T])
+        else:
+            law = ZeroLaw(tables)
+            rng = np.random.default_rng([self.plan.seed, stream])
+            tails, batches = (
+                np.array(law.tails(observed)),
+                law.replicates(self.run.options.replicates, rng),
+            )
+        columns["exact_upper_tail"], columns["exact_lower_tail"] = tails
+        replicates, parts, done = drawn.T, [], 0
+        for replicates in batches if self.simulated else ():
+            parts.append(replicate_summary(replicates, observed[done : done + len(replicates)]))
+            done += len(replicates)
+        return columns | (_joined(parts) if parts else {}), replicates
+
+    def genes(self) -> Columns:
+        run, sums = self.run, self.sums
+        observed = run.cells - sums.margins.nonzeros[run.genes]
+
+        def check(start: int) -> Columns:
+            some = slice(start, start + _UNITS_AT_ONCE)
+            drawn = sums.gene_replicates[:, some]
+            return self._check(sums.gene_tables[some], observed[some], drawn, 2 + start)[0]
+
+        return {
+            "gene": run.dataset.genes[run.genes],
+            **_joined(run.local(check, range(0, len(observed), _UNITS_AT_ONCE))),
+            "expected_zeros_from_average": run.cells * self._zero_at_average(),
+            "total_counts": sums.margins.totals[run.genes].astype(np.int64),
+            "expected_counts": sums.expected_counts,
+        }
+
+    def _zero_at_average(self) -> np.ndarray:
+        alpha, pi = self.sums.parameter_sums[:, None] / self.run.cells
+        mean = self.sums.expected_counts / self.run.cells / np.maximum(1 - pi, 1e-100)
+        counts = np.zeros(mean.shape, dtype=np.int32)
+        return unfold(zero_probabilities(counts, mean.astype(np.float32), alpha, pi).folded)[0]
+
+    def _group_checks(self, groups: np.ndarray) -> Columns:
+        both = self.sums.group_tables[groups]
+        tables, observed = both.sum(axis=1), both[:, 1, :, NUMBER].sum(axis=1)
+        uncertain = tables[..., FIRST] > 0
+        number, residuals = (tables[..., [NUMBER, RESIDUAL]] * uncertain[..., None]).sum(axis=1).T
+        return {
+            "entries": tables[..., NUMBER].sum(axis=1).astype(np.int64),
+            **self._check(tables, observed, self.sums.group_replicates[:, groups], 1)[0],
+            "mean_residual": residuals / np.where(number, number, np.nan),
+        }
+
+    def groups(self) -> Columns:
+        first = self.plan.first_mean_bin
+        numbers = np.r_[first : first + len(MEAN_BINS), : self.plan.cell_groups]
+        labels = np.array([("mean", name) for name in MEAN_BINS] + self._labels(), dtype=object)
+        used = self.sums.group_tables[numbers, ..., NUMBER].any(axis=(1, 2))
+        by, group = labels[used].T
+        return {"by": by, "group": group, **self._group_checks(numbers[used])}
+
+    def _labels(self) -> list[tuple[str, str]]:
+        return [(grouping.by, name) for grouping in self.groupings for name in grouping.names]
+
+    def gene_sums(self, grouping: Grouping) -> np.ndarray:
+        """Observed zeros, expected zeros and variance, each [the grouping's groups, genes]."""
+        first = sum(len(other.names) for other in self.groupings[: self.groupings.index(grouping)])
+        return self.sums.gene_groups[first : first + len(grouping.names)].transpose(1, 0, 2)
+
+    def gene_groups(self) -> Columns:
+        genes = self.run.dataset.genes[self.run.genes]
+        by, group = np.array(self._labels(), dtype=object).T
+        return {
+            "gene": np.repeat(genes, len(by)),
+            "by": np.tile(by, len(genes)),
+            "group": np.tile(group, len(genes)),
+            **discrepancy(*self.sums.gene_groups.transpose(1, 2, 0).reshape(3, -1)),
+        }
+
+    def cells(self) -> Columns:
+        cells, held_out = self.sums.cells(), self.run.dataset.held_out.cells
+        return {
+            "cell": self.run.dataset.cells,
+            "library": self.sums.margins.library,
+            **discrepancy(cells.observed_zeros, cells.expected_zeros, cells.variance),
+            "loglik": cells.loglik,
+            "held_out": np.full(self.run.cells, None) if held_out is None else held_out,
+        }
+
+    def impossible_counts(self) -> int:
+        """Positive counts where P(0) is 1."""
+        return -int(self.sums.gene_tables[:, CERTAIN_ZERO, RESIDUAL].sum())
+
+    def totals(self, genes: Columns) -> dict[str, Any]:
+        """The summary's `zeros`, `simulation` and `held_out`."""
+        table = self.sums.gene_tables.sum(axis=0, keepdims=True)
+        drawn = self.sums.gene_replicates.sum(axis=1, keepdims=True)
+        total, replicates = self._check(table, genes["observed_zeros"].sum(keepdims=True), drawn, 0)
+        total["entries"] = [self.run.cells * self.plan.genes]
+        from_average = genes["expected_zeros_from_average"].sum()
+        summary = {"zeros": _zeros(total, 0) | {"expected_from_average": from_average}}
+        if self.simulated:
+            keys = ("low", "high", "upper_tail", "lower_tail")
+            summary["simulation"] = {
+                "replicates": replicates.size,
+                **{key: total[f"sim_{key}"][0] for key in keys},
+                "histogram": _histogram(replicates[0]),
+            }
+        if unit := self.run.dataset.held_out.unit:
+            parts = self._group_checks(self.plan.cell_groups + np.arange(len(HELD_OUT_PARTS)))
+            summary["held_out"] = {
+                **{name: _zeros(parts, row) for row, name in enumerate(HELD_OUT_PARTS)},
+                "unit": unit,
+            }
+        return summary
+
+
+def _zeros(columns: Columns, row: int) -> dict[str, Any]:
+    names = ("entries", "observed_zeros", "expected_zeros", "variance", "d0", "excess_points")
+    names += ("exact_upper_tail", "exact_lower_tail")  # type: ignore[assignment]
+    return {name.removesuffix("_zeros"): columns[name][row] for name in names}
+
+
+def _histogram(totals: np.ndarray) -> dict[str, np.ndarray]:
+    width = np.ceil((np.ptp(totals) + 1) / _HISTOGRAM_BINS)  # whole, so that bins are alike
+    edges = np.arange(totals.min() - 0.5, totals.max() + width, width)
+    return {"edges": edges, "counts": np.histogram(totals, edges)[0]}

@@ -1,0 +1,130 @@
+"""The steps of each command."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from zicheck.blocks import Dataset
+from zicheck.builtin.training import fit_builtin, fit_dispersion
+from zicheck.checks.diagnosis import diagnose, median_total_error
+from zicheck.checks.mistakes import check_decoder
+from zicheck.checks.zeros import ZeroChecks
+from zicheck.commands import provenance
+from zicheck.comparison import per_gene
+from zicheck.execution import open_executor
+from zicheck.findings import FINDING_CODES, Finding
+from zicheck.maths.compiler import announcing_compilation
+from zicheck.options import Options
+from zicheck.passes.groups import annotation_names, bin_edges, bin_numbers, group_cells
+from zicheck.passes.margins import Margins, count_margins
+from zicheck.passes.run import Run
+from zicheck.passes.scan import Wanted, scan
+from zicheck.result import Result, make_table
+from zicheck.verdict import check
+
+_COMPILING = "Compiling the kernels, which takes some seconds. Later runs read them from a cache."
+
+
+class _Outcome(NamedTuple):
+    run: Run  # with the decoder that was checked
+    margins: Margins
+    summary: dict[str, Any]
+    tables: dict[str, Any]
+    findings: list[Finding]
+
+
+def analyse(command: str, dataset: Dataset, options: Options) -> Result:
+    with _open_run(dataset, options) as opened:
+        outcome = _compare(opened) if command == "compare" else _check_zeros(command, opened)
+    run, order = outcome.run, list(FINDING_CODES)
+    findings = sorted(
+        [*run.dataset.findings, *outcome.findings], key=lambda found: order.index(found.code)
+    )
+    summary = provenance.heading(command, run, outcome.margins) | outcome.summary
+    summary |= {"findings": [asdict(found) for found in findings]} | provenance.closing(run)
+    tables = {name: make_table(name, columns) for name, columns in outcome.tables.items()}
+    return Result(provenance.plain(summary), tables)
+
+
+@contextlib.contextmanager
+def prepared(dataset: Dataset, options: Options) -> Iterator[Dataset]:
+    """The dataset with a decoder that is complete, and has passed the checks for mistakes."""
+    with _open_run(dataset, options) as run:
+        yield _with_complete_decoder(run)[0].dataset
+
+
+@contextlib.contextmanager
+def _open_run(dataset: Dataset, options: Options) -> Iterator[Run]:
+    def announce() -> None:
+        if options.progress:
+            options.progress(_COMPILING, 0, 0)
+
+    with announcing_compilation(announce), open_executor(options) as executor:
+        yield Run(dataset, options, executor)
+
+
+def _with_complete_decoder(run: Run, needs_dispersion: bool = True) -> tuple[Run, Margins | None]:
+    """Also returns the margins of all cells, if a fit had to count them."""
+    decoder = run.dataset.decoder
+    if decoder is None:
+        margins = count_margins(run)
+        return run.with_dataset(decoder=fit_builtin(run, margins)), margins
+    run = run.with_dataset(findings=(*run.dataset.findings, *check_decoder(run)))
+    if needs_dispersion and decoder.info.dispersion == "missing":
+        margins = count_margins(run)
+        return run.with_dataset(decoder=fit_dispersion(run, margins, decoder)), margins
+    return run, None
+
+
+def _compare(run: Run) -> _Outcome:
+    per_gene.refuse_moments_with_predictors(run.options)
+    margins = None
+    if run.dataset.decoder is not None or run.options.model == "builtin":
+        run, margins = _with_complete_decoder(run, needs_dispersion=False)
+    if run.options.held_out is not None:
+        note = "Families are fitted on all cells, held out or not."
+        run = run.with_dataset(notes=(*run.dataset.notes, note))
+    margins = margins or count_margins(run)
+    return _Outcome(run, margins, *per_gene.compare(run, margins))
+
+
+def _check_zeros(command: str, run: Run) -> _Outcome:
+    dataset, options = run.dataset, run.options
+    judged, grouped = command == "check", command in ("check", "residuals", "simulate")
+    # Annotations come first, so that a wrong name is refused before any long work.
+    names = annotation_names(dataset, tuple(options.by)) if grouped else []
+    annotations = [group_cells(dataset, name, "--by") for name in names]
+    within = group_cells(dataset, options.within, "--within") if judged and options.within else None
+    if within is not None:
+        annotations = [grouping for grouping in annotations if grouping.by != within.by] + [within]
+    run, counted = _with_complete_decoder(run)
+    preview = (counted or count_margins(run, run.sample)) if grouped else None
+
+    wanted = Wanted(
+        annotations=tuple(annotations),
+        library_edges=bin_edges(preview.library) if preview else None,
+        gene_groups=command in ("check", "residuals"),
+        loglik=command in ("check", "zeros"),
+        replicates=command in ("check", "simulate"),
+        offsets=check.offset_grid(run, preview) if judged and preview else None,
+    )
+    plan, sums = scan(run, wanted)
+    edges = wanted.library_edges
+    library = () if edges is None else (bin_numbers("library", sums.margins.library, edges),)
+    checks = ZeroChecks(run, plan, sums, (*library, *annotations), wanted.replicates)
+    tables: dict[str, Any] = {"genes": checks.genes()}
+    summary = checks.totals(tables["genes"])
+    if grouped:
+        tables["groups"] = checks.groups()
+    if wanted.gene_groups:
+        tables["gene_groups"] = checks.gene_groups()
+    if wanted.loglik:
+        tables["cells"] = checks.cells()
+    if judged:
+        verdict, leading = check.judge(checks, tables["genes"], annotations)
+        verdict["assessment"]["median_total_error"] = median_total_error(checks, tables["genes"])[0]
+        summary, tables = summary | verdict, tables | leading
+    if within is not None:
+        summary["within"], tables["within"] = check.judge_within(checks, within, annotations)
+    return _Outcome(run, sums.margins, summary, tables, list(diagnose(checks, tables, summary)))

@@ -1,0 +1,1 @@
+"""Count families and finished runs, side by side."""

@@ -1,0 +1,150 @@
+"""The rows of families.tsv and frequencies.tsv for a batch of genes."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from zicheck.execution import advance
+from zicheck.families.design import Design
+from zicheck.families.families import FamilyFit, by_likelihood, by_moments
+from zicheck.families.pooled import pooled_rows
+from zicheck.families.predictions import CLASS_STARTS, Prediction, count_classes
+from zicheck.families.regression import Regression
+from zicheck.families.rows import Rows
+from zicheck.maths.likelihood import COUNTS, POSITIVES, ZEROS
+from zicheck.passes.gather import BATCH_ENTRIES
+
+Tables = dict[str, dict[str, np.ndarray]]
+Model = Design | Literal["moments"] | None  # None: by likelihood, without covariates
+
+_TOLERANCE = 1e-7
+
+
+class Genes(NamedTuple):
+    numbers: np.ndarray  # their places in the tables
+    counts: np.ndarray  # [genes, cells]
+    exposure: np.ndarray
+
+    @property
+    def certain_zeros(self) -> np.ndarray:
+        """Where the offset is 0, a zero is certain: it counts, but tells nothing."""
+        return ((self.counts == 0) & (self.exposure == 0)).sum(axis=1)
+
+
+def fit_cells(model: Model, genes: Genes) -> list[Tables]:
+    rows = Rows.of_cells(genes.counts, genes.exposure)
+    return [_tables(model, genes.numbers, rows, genes.certain_zeros)]
+
+
+def fit_pooled(model: Model, genes: Genes) -> list[Tables]:
+    certain = genes.certain_zeros
+    return [
+        _tables(model, genes.numbers[some], rows, certain[some])
+        for some, rows in pooled_rows(genes.counts, genes.exposure, BATCH_ENTRIES)
+    ]
+
+
+def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) -> Tables:
+    values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
+    zeros = rows.total(ZEROS) + certain
+    entries = zeros + rows.total(POSITIVES)
+    cells = np.maximum(entries, 1)
+    mean = rows.total(COUNTS) / cells
+    squares = np.vecdot(numbers, (values - mean[:, None]) ** 2) + zeros * mean**2
+    observed = {
+        "gene": genes,
+        "method": np.full(len(rows), "moments" if model == "moments" else "ml", dtype=object),
+        "cells": entries.round(),
+        "observed_mean": mean,
+        "observed_variance": squares / cells,
+        "observed_zeros": zeros,
+    }
+    if isinstance(model, str):
+        regression = Regression(rows)
+        fits = by_moments(regression, mean, observed["observed_variance"])
+    else:
+        design = model or Design(np.empty((rows.data.shape[2], 0)))
+        regression = Regression(rows, design, tolerance=_TOLERANCE)
+        fits = by_likelihood(regression)
+
+    largest, constant = values.max(axis=1).astype(np.int64), rows.constant()
+    gene, place = listed = np.nonzero(
+        np.arange(len(CLASS_STARTS)) < count_classes(largest)[:, None]
+    )
+    frequencies, families = {"gene": genes[gene], **_observed(rows, zeros, gene, place)}, []
+    for fit in fits:
+        prediction = Prediction(regression, fit, certain)
+        families.append(observed | _describe(fit, prediction, rows, constant))
+        valid = np.broadcast_to(fit.valid, len(rows))[gene]
+        frequencies[fit.family] = np.where(valid, prediction.frequencies(largest)[listed], np.nan)
+    advance(len(rows))
+    interleaved = {
+        name: np.column_stack([family[name] for family in families]).ravel() for name in families[0]
+    }
+    return {"families": interleaved, "frequencies": frequencies}
+
+
+def _describe(
+    fit: FamilyFit, prediction: Prediction, rows: Rows, constant: np.ndarray
+) -> dict[str, np.ndarray]:
+    status, unknown = fit.status(rows), np.full(len(rows), np.nan)
+    loglik = fit.counts.loglik + constant + (fit.hurdle.loglik if fit.hurdle else 0)
+    alpha = fit.counts.alpha if fit.dispersed else unknown
+    parameters = {
+        "theta": 1 / np.where(alpha > 0, alpha, np.nan),
+        "alpha": alpha,
+        "pi": fit.counts.pi if fit.inflated else unknown,
+        "aic": 2 * fit.n_params - 2 * loglik,
+        "bic": np.log(np.maximum(rows.weights.sum(axis=1), 1)) * fit.n_params - 2 * loglik,
+    }
+    predicted = {
+        "mean": prediction.mean,
+        "component_mean": prediction.component_mean,
+        "variance": prediction.variance,
+        "loglik": loglik,
+    }
+    zeros = {
+        "zero_fraction": prediction.zeros / prediction.cells,
+        "expected_zeros": prediction.zeros,
+    }
+    empty = status == "all_zero"
+    values = {name: np.where(empty, np.nan, value) for name, value in parameters.items()}
+    values |= {name: np.where(empty, 0, value) for name, value in predicted.items()}
+    values |= {name: np.where(empty, value.round(), value) for name, value in zeros.items()}
+    return {
+        "family": np.full(len(rows), fit.family, dtype=object),
+        **{name: np.where(fit.valid, value, np.nan) for name, value in values.items()},
+        "n_params": fit.n_params,
+        "status": status,
+    }
+
+
+def _observed(
+    rows: Rows, zeros: np.ndarray, gene: np.ndarray, place: np.ndarray
+) -> dict[str, np.ndarray]:
+    """For these classes of these genes. Each gene's last class is open."""
+    values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
+    observed = np.zeros((len(rows), len(CLASS_STARTS)))
+    classes = np.searchsorted(CLASS_STARTS, values, side="right") - 1
+    np.add.at(observed, (np.arange(len(rows))[:, None], classes), numbers)
+    observed[:, 0] = zeros
+    following = CLASS_STARTS[np.roll(place, -1)]
+    return {
+        "count": CLASS_STARTS[place],
+        "count_to": np.where(following > 0, following - 1, np.nan),
+        "observed": observed[gene, place],
+    }
+
+
+def concatenated(parts: Iterable[Tables], names: np.ndarray) -> Tables:
+    """The batches' tables as one, in the order of the genes and with their names."""
+    parts, tables = list(parts), {}
+    for name, first in parts[0].items():
+        order = np.argsort(np.concatenate([part[name]["gene"] for part in parts]), kind="stable")
+        tables[name] = {
+            column: np.concatenate([part[name].pop(column) for part in parts])[order]
+            for column in list(first)
+        }
+        tables[name]["gene"] = names[tables[name]["gene"]]
+    return tables

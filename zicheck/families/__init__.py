@@ -1,0 +1,1 @@
+"""Count families, and regression on any of them."""

@@ -1,0 +1,58 @@
+"""NB fits without the few large counts that would lower theta and hide extra zeros."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betainc, ndtri
+
+from zicheck.families.regression import Fit, Regression
+from zicheck.families.rows import Entries, Rows
+
+_ROUNDS = 3
+_EXPECTED_BY_CHANCE = 0.1  # outliers per gene
+
+
+class Trimmed(NamedTuple):
+    regression: Regression
+    nb: Fit
+    set_aside: np.ndarray  # a mask over the candidates
+
+
+def upper_tail(count: np.ndarray, mean: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """P(at least `count`) under the NB."""
+    alpha = np.maximum(alpha, 1e-9)
+    return betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
+
+
+def fit_without_outliers(
+    rows: Rows, candidates: Entries, spread: np.ndarray | None = None
+) -> Trimmed:
+    """Rows that are bins are fitted split by their `spread`."""
+
+    def regression_on(rows: Rows) -> Regression:
+        return Regression(rows if spread is None else rows.split(spread))
+
+    regression = regression_on(rows)
+    nb = regression.fit(regression.first_guess())
+    level = _EXPECTED_BY_CHANCE / np.maximum(rows.weights.sum(axis=1), 1)
+    # The tail is costly, and is only that small well above the mean.
+    distance = np.maximum(-ndtri(level) - 1, 0)
+    set_aside = np.zeros(len(candidates.gene), dtype=bool)
+    watched = np.arange(len(set_aside))
+    for _ in range(_ROUNDS):
+        gene, count = candidates.gene[watched], candidates.value[watched]
+        mean, alpha = (
+            candidates.exposure[watched] * np.exp(nb.coefficients[:, 0])[gene],
+            nb.alpha[gene],
+        )
+        far = np.flatnonzero(count - mean > distance[gene] * np.sqrt(mean + alpha * mean**2))
+        found = watched[far[upper_tail(count[far], mean[far], alpha[far]) < level[gene[far]]]]
+        if not len(found):
+            break
+        set_aside[found] = True
+        rows = rows.without(candidates.where(found))
+        changed = np.unique(candidates.gene[found])
+        regression = regression_on(rows)
+        nb.put(changed, regression.fit(nb.take(changed), genes=changed))
+        watched = watched[np.isin(gene, changed) & ~set_aside[watched]]
+    return Trimmed(regression, nb, set_aside)

@@ -1,1 +1,0 @@
-"""Count families fitted per gene, and the built-in model's components."""

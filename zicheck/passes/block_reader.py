@@ -1,0 +1,96 @@
+"""Walking over the cells: the ranges that tasks get, and the blocks that they read.
+
+Neither depends on the cores, so sums are added in the same order on any machine.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck import limits
+from zicheck.blocks import Counts, Decoder, HeldOut, Parameters
+from zicheck.execution import advance
+from zicheck.maths.offset_tables import MOST_CELLS
+from zicheck.passes.sampling import RUN
+
+BLOCK_ENTRIES = 2**22
+
+_MOST_BLOCK_CELLS = 4_096
+_DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should stay in the cache
+_BYTES_PER_ENTRY = 24  # of a block with all that is computed from it
+_TASKS = 16
+# Each task fills and merges tables of its own, so it should have many cells or much work.
+_TASK_CELLS, _LEAST_TASK_CELLS = 40_000, 1_500
+_TASK_ENTRIES, _DECODED_TASK_ENTRIES = 2**27, 2**20
+_LEAST_SHARED_ENTRIES = 2**17
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
+
+    @property
+    def cells(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    """All that a task needs to read a block. It is what travels to a Dask worker."""
+
+    counts: Counts
+    decoder: Decoder | None = None
+    held_out: HeldOut = field(default_factory=HeldOut)
+    memory: int = limits.DEFAULT_MEMORY
+
+    @property
+    def counts_only(self) -> "BlockReader":
+        return BlockReader(self.counts, memory=self.memory)
+
+    @property
+    def block_cells(self) -> int:
+        drawn = self.decoder is not None and self.decoder.info.latent == "posterior"
+        room = _DRAWN_BLOCK_ENTRIES if drawn else self.memory // 8 // _BYTES_PER_ENTRY
+        entries = min(BLOCK_ENTRIES, room)
+        return min(max(entries // self.counts.shape[1], 1), _MOST_BLOCK_CELLS)
+
+    @property
+    def block_bytes(self) -> int:
+        cells, genes = self.counts.shape
+        return min(self.block_cells, cells) * genes * _BYTES_PER_ENTRY
+
+    def tasks(self) -> list[Span]:
+        cells, genes = self.counts.shape
+        decoded = self.decoder is not None and self.decoder.info.source == "scvi"
+        by_work = cells * genes // (_DECODED_TASK_ENTRIES if decoded else _TASK_ENTRIES)
+        number = min(max(cells // _TASK_CELLS, min(by_work, cells // _LEAST_TASK_CELLS)), _TASKS)
+        shared = cells >= 2 * RUN and cells * genes >= _LEAST_SHARED_ENTRIES
+        number = max(number // 2 * 2, -(-cells // MOST_CELLS), 1 + shared)
+        edges = [cells * task // number for task in range(number + 1)]
+        return list(map(Span, edges[:-1], edges[1:]))
+
+    def blocks(self, task: Span) -> Iterator[tuple[Span, csr_array]]:
+        for start in range(task.start, task.stop, self.block_cells):
+            span = Span(start, min(start + self.block_cells, task.stop))
+            yield span, self.counts.read(*span)
+            advance(span.stop - span.start)
+
+    def blocks_with(self, cells: np.ndarray) -> Iterator[tuple[Span, csr_array, np.ndarray]]:
+        """Blocks that hold these ascending cells, and their rows in each."""
+        for near in np.split(cells, np.flatnonzero(np.diff(cells) > RUN // 2) + 1):
+            while len(near):
+                taken, near = np.split(near, [np.searchsorted(near, near[0] + self.block_cells)])
+                span = Span(int(taken[0]), int(taken[-1]) + 1)
+                yield span, self.counts.read(*span), taken - span.start
+                advance(len(taken))
+
+    def parameters(self, span: Span, counts: csr_array) -> Parameters:
+        assert self.decoder is not None
+        return self.decoder.parameters(*span, counts)
+
+    def without_held_out(self, span: Span, exposure: np.ndarray) -> np.ndarray:
+        """Fits leave out entries with an exposure of 0."""
+        return exposure * ~self.held_out.read(*span) if self.held_out.unit else exposure

@@ -1,0 +1,156 @@
+"""Chosen genes of chosen cells, copied once to gene-major scratch and read back in batches."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from zicheck.blocks import Values
+from zicheck.passes.block_reader import BlockReader
+from zicheck.passes.run import Run
+from zicheck.storage.resources import Scratch
+
+BATCH_ENTRIES = 2**17
+BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
+
+_TILE_ENTRIES = 2**21
+_HELD_IN_MEMORY = 1 / 64  # of --max-memory; past that, scratch is a file
+
+# What is kept beside the counts: the decoder's mixture mean, 1 for entries that are not held
+# out, an offset element, or nothing.
+Exposure = Literal["decoder", "training"] | Values | None
+
+
+class _StoredTile(NamedTuple):
+    scratch: Scratch
+    position: int
+    shape: tuple[int, ...]
+
+    def rows(self, rows: np.ndarray, dtype: type) -> np.ndarray:
+        cells = self.shape[1]
+        values: np.ndarray = np.empty((len(rows), cells), dtype)
+        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+        for first, run in zip(rows[starts].tolist(), np.split(values, starts[1:]), strict=False):
+            self.scratch.read_into(run, self.position + values.itemsize * cells * first)
+        return values
+
+
+@dataclass(frozen=True)
+class _Request:
+    reader: BlockReader
+    genes: list[np.ndarray]  # of each layer
+    exposure: Exposure
+
+
+class GeneMajor:
+    """Tiles [genes, cells] of counts and of exposures, in memory or else in `scratch`."""
+
+    def __init__(
+        self, scratch: Scratch | None, genes: list[np.ndarray], parts: list[np.ndarray]
+    ) -> None:
+        self._scratch, self._genes, self.parts = scratch, genes, parts
+        self._tiles: dict[tuple[int, int], list[np.ndarray | _StoredTile]] = defaultdict(list)
+
+    def append(self, part: int, layers: list[np.ndarray]) -> None:
+        scratch = self._scratch
+        for layer, values in enumerate(layers):
+            tile = _StoredTile(scratch, scratch.append(values), values.shape) if scratch else values
+            self._tiles[part, layer].append(tile)
+
+    def counts(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
+        return self._read(genes, part, 0, np.int32)
+
+    def exposure(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
+        return self._read(genes, part, 1, np.float32)
+
+    def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
+        rows = np.searchsorted(self._genes[layer], genes)
+        values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
+        done = 0
+        for tile in self._tiles[part, layer]:
+            cells = slice(done, done := done + tile.shape[1])
+            values[:, cells] = (
+                tile[rows] if isinstance(tile, np.ndarray) else tile.rows(rows, dtype)
+            )
+        return values
+
+
+def batches(genes: np.ndarray, cells: int, entries: int = BATCH_ENTRIES) -> list[np.ndarray]:
+    size = max(1, entries // max(cells, 1))
+    return [genes[start : start + size] for start in range(0, len(genes), size)]
+
+
+def batch_bytes(cells: int) -> int:
+    return max(BATCH_ENTRIES, cells) * BATCH_BYTES_PER_ENTRY
+
+
+def gather(
+    run: Run,
+    genes: np.ndarray,
+    parts: list[np.ndarray],
+    exposure: Exposure,
+    features: np.ndarray | None = None,
+) -> GeneMajor:
+    """For each of `parts`: disjoint sets of ascending cells. `features` get no exposures."""
+    layers = [genes if features is None else np.union1d(genes, features)]
+    layers += [genes] * (exposure is not None)
+    genes = layers[0]
+    part_of = np.full(run.cells, -1, dtype=np.int32)
+    for number, cells in enumerate(parts):
+        part_of[cells] = number
+    cells = np.flatnonzero(part_of >= 0)
+    tasks = max(min(len(cells) // 256, 4), -(-len(cells) * len(genes) // _TILE_ENTRIES), 1)
+    items = [
+        (some, part_of[some]) for some in np.array_split(cells, tasks) if len(some) and len(genes)
+    ]
+    reader = run.reader if isinstance(exposure, str) else run.reader.counts_only
+    held = 4 * len(cells) * sum(map(len, layers)) <= run.options.memory * _HELD_IN_MEMORY
+    scratch = None if held else Scratch(run.dataset.place, "fitting its genes")
+    gathered = GeneMajor(scratch, layers, parts)
+    for tiles in run.executor.map(
+        *(_collect, _Request(reader, layers, exposure), items),
+        stage="Collecting genes",
+        work=len(cells),
+        task_bytes=reader.block_bytes + 16 * _TILE_ENTRIES,
+    ):
+        for part, values in tiles.items():
+            gathered.append(part, values)
+    return gathered
+
+
+def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int, list[np.ndarray]]:
+    cells, part_of = item
+    reader, genes, exposure = request.reader, request.genes, request.exposure
+    layers: list[np.ndarray] = [
+        np.empty((len(cells), len(some)), dtype)
+        for some, dtype in zip(genes, (np.int32, np.float32), strict=False)
+    ]
+    done = 0
+    for span, counts, rows in reader.blocks_with(cells):
+        filled = slice(done, done := done + len(rows))
+        chosen = counts if len(rows) == counts.shape[0] else counts[rows]
+        (chosen if len(genes[0]) == counts.shape[1] else chosen[:, genes[0]]).toarray(
+            out=layers[0][filled]
+        )
+        if exposure is None:
+            continue
+        if exposure == "decoder":
+            values = reader.parameters(span, counts).mixture_mean
+        elif exposure == "training":
+            values = reader.without_held_out(span, np.ones(counts.shape, dtype=np.float32))
+        else:
+            values = exposure.read(*span)
+        layers[1][filled] = values.take(genes[1], axis=1)[rows]
+    return {
+        int(part): [_transposed(layer, np.flatnonzero(part_of == part)) for layer in layers]
+        for part in np.unique(part_of)
+    }
+
+
+def _transposed(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A few rows at a time, which stay in the cache."""
+    turned = np.empty((values.shape[1], len(rows)), values.dtype)
+    for start in range(0, len(rows), 64):
+        turned[:, start : start + 64] = values[rows[start : start + 64]].T
+    return turned

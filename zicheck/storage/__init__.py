@@ -1,0 +1,1 @@
+"""Blocks of a matrix from arrays, HDF5 chunks and scratch files."""

@@ -1,0 +1,1 @@
+"""Whether any NB explains a gene's zeros."""
