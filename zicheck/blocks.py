@@ -117,6 +117,15 @@ class PosteriorDecoder(Decoder, Protocol):
 
 
 @dataclass(frozen=True)
+class Coordinates:
+    """Where to draw each cell."""
+
+    element: str  # such as "obsm/X_umap"
+    spatial: bool  # positions in the tissue, not in an embedding
+    xy: np.ndarray  # cells × 2, float32; NaN where a cell has none
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Counts with all that is known about them, aligned to the same cells and genes."""
 
@@ -127,6 +136,11 @@ class Dataset:
     genes: np.ndarray
     # A cell annotation by name; raises InputError, listing those there are, if it is missing.
     annotation: Callable[[str], pd.Series]
+    # These three read the file only when they are called.
+    annotation_names: Callable[[], list[str]] = list
+    coordinates: Callable[[], Coordinates | None] = lambda: None
+    gene_aliases: Callable[[], np.ndarray | None] = lambda: None  # ids beside symbols, or reverse
+    genes_in: Literal["rows", "columns"] = "columns"  # of the counts, as they were read
     decoder: Decoder | None = None  # None asks for the built-in model
     chosen_genes: np.ndarray | None = None  # --genes, as ascending positions
     held_out: HeldOut = field(default_factory=HeldOut)

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from zicheck.readers import hdf5_arrays
 from zicheck.readers.formats import open_source
+from zicheck.storage import hdf5_arrays
 from zicheck.storage.matrices import dense, in_memory
 from zicheck.storage.rearranged import selected, transposed
 from zicheck.storage.resources import Budget

@@ -85,7 +85,7 @@ def test_annotations_beside_genes(saved):
     assert list(dataset.genes) == ["y"]
     assert dataset.annotation("age").tolist() == [31, 45]
     assert dataset.annotation("kind").isna().tolist() == [False, True]
-    assert (dataset.offset.tolist(), dataset.held_out.tolist()) == ([10, 20], [True, False])
+    assert (dataset.offset.tolist(), dataset.held_out.cells.tolist()) == ([10, 20], [1, 0])
     assert "0.5" in refusal(path)
 
 

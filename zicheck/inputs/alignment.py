@@ -1,5 +1,6 @@
 """Lines elements up with the counts: by name where both have names, else by position."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,12 +9,15 @@ import pandas as pd
 
 from zicheck.errors import InputError, listing
 from zicheck.inputs.orientation import ask_orientation
+from zicheck.matching import match_names
 from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape
 from zicheck.storage.matrices import Matrix, dense, in_memory
 from zicheck.storage.rearranged import selected, transposed
 from zicheck.storage.resources import Budget
 
-_OTHER_NAMES = ("gene_ids", "gene_id", "gene_symbols", "gene_name", "feature_name", "Accession")
+_OTHER_NAMES = re.compile(
+    r"(?i)(ensembl[ _.]?)?(gene|feature)[ _.]?(id|symbol|name)s?|symbols?|accession|ensembl(_?id)?"
+)
 
 
 class Dimension:
@@ -112,13 +116,7 @@ class Dimension:
         mine, other = shared
         if mine.equals(other):
             return None
-        for repeated in (mine[mine.duplicated()], other[other.duplicated()]):
-            if len(clash := repeated[repeated.isin(mine) & repeated.isin(other)].unique()):
-                problem = f"repeated names make the order of its {self.kind} ambiguous: "
-                advice = f"Make the names unique, or store the same {self.kind} in the same order."
-                raise InputError(place, problem + listing(clash, 5), advice)
-        firsts = np.flatnonzero(~other.duplicated())
-        return np.append(firsts, -1)[other[firsts].get_indexer(mine)]
+        return match_names(mine, other, place, self.kind)
 
     def _by_position(self, place: str, axis: Axis) -> np.ndarray | None:
         leader = self.leader
@@ -170,8 +168,14 @@ class Dimension:
     def other_names(self) -> Iterator[pd.Index]:
         """Gene ids beside symbols, or the reverse."""
         for each in self._source.elements if self._source else ():
-            if each.axes == (self.axis,) and each.name in _OTHER_NAMES:
+            if each.axes == (self.axis,) and _OTHER_NAMES.fullmatch(each.name):
                 yield pd.Index(as_text(each.load(self._budget)), dtype=object)
+
+    def aliases(self) -> np.ndarray | None:
+        """The other name of each kept gene, from the column that differs most from the names."""
+        others = [each if self.kept is None else each[self.kept] for each in self.other_names()]
+        best = max(others, key=lambda each: (each != self.names).sum(), default=None)
+        return None if best is None or (best == self.names).all() else best.to_numpy()
 
 
 def _as_r_writes(names: pd.Index) -> pd.Index:

@@ -44,6 +44,23 @@ class Annotations:
         found = [e for s in self._files.sources for e in s.elements if self.describes_cells(e)]
         return sorted(found, key=lambda each: each.axes[0] is not self._frame.cells.axis)
 
+    def names(self) -> list[str]:
+        """Without a table's columns of counts, and without zicheck's own results."""
+        genes = self._frame.genes.axis.names
+        counted = set(() if genes is None else genes)
+        names = (e.name for e in self.columns() if e.layout != "table" or e.name not in counted)
+        return [name for name in dict.fromkeys(names) if not name.startswith("zicheck_")]
+
+    def matrices(self) -> list[Element]:
+        """Those with a row for each cell, such as embeddings."""
+        cells, genes = self._frame.cells, self._frame.genes
+        found = (each for source in self._files.sources for each in source.matrices)
+        return [
+            each
+            for each in found
+            if len(each.axes) == 2 and each.axes[1] is not genes.axis and cells.fit(each.axes[0])
+        ]
+
     def __call__(self, name: str) -> Any:
         if name.startswith("obsm/") or re.fullmatch(r"mod/[^/]+/(X|(layers|obsm)/.+)", name):
             return self._matrix(name)

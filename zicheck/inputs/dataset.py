@@ -26,12 +26,14 @@ from zicheck.inputs.annotations import (
     read_held_out,
     read_offset,
 )
+from zicheck.inputs.coordinates import find_coordinates
 from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
 from zicheck.inputs.models import counts_beside_model, scvi_model
 from zicheck.inputs.orientation import (
     ask_orientation,
     genes_in_rows,
+    orientation_note,
     refuse_long_table,
     settle_transposed,
 )
@@ -112,13 +114,11 @@ class Opening:
         about_cells = any(map(is_about_cells, headings))
         turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes, about_cells)
         rows, columns = counts.axes
-        if turned is None and counts.layout in ("table", "coordinates"):
-            if columns.size > 1 and (rows.names is not None or columns.names is None):
-                raise ask_orientation(counts)
-        elif turned is None:
-            self.notes.append("Rows were taken as cells; if they are genes, give --genes-in rows.")
-        elif not (rows.kind or columns.kind or self.options.genes_in):
-            self.notes.append(f"Genes were found to be in {'rows' if turned else 'columns'}.")
+        data_frame = columns.size == 1 or (rows.names is None and columns.names is not None)
+        if turned is None and counts.layout in ("table", "coordinates") and not data_frame:
+            raise ask_orientation(counts)
+        if counts.layout == "table" or not (rows.kind or columns.kind):
+            self.notes.append(orientation_note(counts, bool(turned), bool(self.options.genes_in)))
         cells, genes = (columns, rows) if turned else (rows, columns)
         check_size(counts.place, Axis(genes.size, "genes"), self.files.budget)
         return Placed(counts, cells, genes)
@@ -163,6 +163,10 @@ class Opening:
             cells=cells,
             genes=labels.genes,
             annotation=self.annotations,
+            annotation_names=self.annotations.names,
+            coordinates=partial(find_coordinates, self.annotations, frame),
+            gene_aliases=frame.genes.aliases,
+            genes_in="rows" if element.axes[0] is self.counts.genes else "columns",
             decoder=decoder,
             held_out=held_out if mask is None else read_held_out(mask, files, frame, labels),
             offset=self._offset(labels),

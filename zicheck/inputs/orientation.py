@@ -113,3 +113,11 @@ def _has(axis: Axis, names: Collection[str] | np.ndarray) -> bool:
 def ask_orientation(element: Element) -> InputError:
     problem = f"nothing tells whether the genes of this {describe_shape(element.shape)} table are"
     return InputError(element.place, f"{problem} its rows or its columns", _ASK)
+
+
+def orientation_note(counts: Element, genes_in_rows: bool, given: bool) -> str:
+    rows, columns = ("genes", "cells") if genes_in_rows else ("cells", "genes")
+    height, width = counts.shape
+    note = f"Read with {rows} in rows ({height:,}) and {columns} in columns ({width:,})"
+    other = "columns" if genes_in_rows else "rows"
+    return f"{note}." if given or width == 1 else f"{note}; if not, give --genes-in {other}."

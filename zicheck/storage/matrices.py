@@ -119,6 +119,15 @@ def compressed(block: np.ndarray) -> csr_array:
     return sparse_block(data, positions, pointers, columns)
 
 
+def transposed_copy(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """Of the given rows, or of all. Copied in strips that stay in the cache."""
+    result = np.empty((values.shape[1], len(values if rows is None else rows)), values.dtype)
+    for start in range(0, result.shape[1], 64):
+        strip = slice(start, start + 64)
+        result[:, strip] = values[strip if rows is None else rows[strip]].T
+    return result
+
+
 def not_counts(values: np.ndarray) -> np.ndarray:
     values = np.asarray(values, np.float64)
     with np.errstate(invalid="ignore"):

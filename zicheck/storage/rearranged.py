@@ -12,7 +12,14 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
 
 from zicheck.storage.arrays import FlatArray, MemoryArray
-from zicheck.storage.matrices import Block, DenseMatrix, Matrix, SparseMatrix, in_memory
+from zicheck.storage.matrices import (
+    Block,
+    DenseMatrix,
+    Matrix,
+    SparseMatrix,
+    in_memory,
+    transposed_copy,
+)
 from zicheck.storage.resources import Budget, Once, Scratch
 
 
@@ -158,7 +165,7 @@ class _Rewritten(ABC):
 
 class _Transposed(_Rewritten):
     def rearrange(self, whole: Block) -> Block:
-        return _flipped(whole) if isinstance(whole, np.ndarray) else whole.T.tocsr()
+        return transposed_copy(whole) if isinstance(whole, np.ndarray) else whole.T.tocsr()
 
     def write_dense(self, scratch: Scratch, dtype: np.dtype) -> None:
         """Fills each band's place in the old orientation, then turns it where it lies."""
@@ -171,19 +178,11 @@ class _Transposed(_Rewritten):
         for top, bottom in bands:
             offset = top * columns * dtype.itemsize
             band = scratch.read(offset, (bottom - top) * columns, dtype).reshape(columns, -1)
-            scratch.write(_flipped(band), offset)
+            scratch.write(transposed_copy(band), offset)
 
     def entries(self, start: int, piece: csr_array) -> tuple[np.ndarray, ...]:
         turned = piece.T.tocsr().tocoo(copy=False)
         return turned.row, turned.col + start, turned.data
-
-
-def _flipped(values: np.ndarray) -> np.ndarray:
-    """A transposed copy, made in strips that stay in the cache."""
-    result = np.empty(values.shape[::-1], values.dtype)
-    for start in range(0, len(values), 64):
-        result[:, start : start + 64] = values[start : start + 64].T
-    return result
 
 
 class _Shuffled(_Rewritten):
