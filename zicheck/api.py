@@ -85,7 +85,7 @@ class Result(result.Result):
         return terminal_text(summary_sections(self))
 
     def _repr_html_(self) -> str:
-        from zicheck.outputs.pages import notebook_html  # spares other users jinja2's import
+        from zicheck.report.html import notebook_html  # spares other users jinja2's import
 
         return notebook_html(self)
 

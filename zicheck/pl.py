@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from zicheck.errors import UsageError
-from zicheck.outputs import plots
 from zicheck.outputs.names import printable
+from zicheck.report import plots
 from zicheck.result import Result
 
 __all__ = ["pi", "replicates", "residuals", "rootogram", "zeros"]

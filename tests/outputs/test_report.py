@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 
 import zicheck
 from tests.outputs.names import AWKWARD
-from zicheck.outputs import plots, wording
-from zicheck.outputs.report import report_html
+from zicheck.outputs import wording
+from zicheck.report import plots
+from zicheck.report.page import report_html
 from zicheck.simulator import simulate
 
 

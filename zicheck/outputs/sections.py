@@ -8,6 +8,7 @@ import pandas as pd
 
 from zicheck.outputs import wording
 from zicheck.outputs.wording import FAMILY_NAMES, Summary, amount, number, signed, tail
+from zicheck.ranking import ranked_genes
 from zicheck.result import Result
 
 _ROWS = 5
@@ -23,14 +24,6 @@ class Section:
     items: Sequence[tuple[str, str]] = ()  # a code and its sentence
     command: str = ""  # for pasting, so never wrapped
     verdict: str = ""
-
-
-def ranked_genes(genes: pd.DataFrame) -> pd.DataFrame:
-    """Excess genes first, by the evidence for extra zeros; without a verdict, by |D0|."""
-    keys = pd.DataFrame({"size": genes["d0"].abs()})
-    if "verdict" in genes:
-        keys = pd.DataFrame({"excess": genes["verdict"] == "excess", "lr": genes["lr"]}).join(keys)
-    return genes.loc[keys.sort_values(list(keys), ascending=False, kind="stable").index]
 
 
 def summary_sections(result: Result) -> list[Section]:

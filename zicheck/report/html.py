@@ -22,7 +22,7 @@ def _prose(text: str) -> Markup:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("zicheck.outputs"),
+        loader=PackageLoader("zicheck.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

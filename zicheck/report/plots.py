@@ -12,8 +12,8 @@ from matplotlib.transforms import ScaledTranslation
 
 from zicheck.columns import FAMILIES
 from zicheck.outputs.names import shortened
-from zicheck.outputs.sections import ranked_genes
 from zicheck.outputs.wording import FAMILY_NAMES, Summary
+from zicheck.ranking import ranked_genes
 
 # Okabe and Ito's colours, which stay apart under colour blindness; the shapes differ as well.
 BLUE, VERMILION, GREY, PALE, INK = "#0072B2", "#D55E00", "#999999", "#BBD7EA", "#222222"
