@@ -8,7 +8,7 @@ import zicheck
 from tests import reference
 from tests.reference import make_adata
 from zicheck.checks.zeros import replicate_summary
-from zicheck.passes import block_reader, sampling, sums, tally
+from zicheck.passes import block_reader, sampling, scan, strips
 from zicheck.simulator import simulate
 
 TWO_MEANS = np.repeat([0.5, 2.0], [20, 30])
@@ -80,8 +80,8 @@ def test_the_whole_range_of_means_and_thetas():
 @pytest.mark.parametrize("as_if_large", [False, True])
 def test_every_table_matches_the_twin(family, as_if_large, monkeypatch):
     if as_if_large:
-        monkeypatch.setattr(sums, "_LEAST_QUICK_ENTRIES", 0)
-        monkeypatch.setattr(tally, "_STRIP_ENTRIES", 1)
+        monkeypatch.setattr(scan, "_LEAST_FLOAT32_ENTRIES", 0)
+        monkeypatch.setattr(strips, "_STRIP_ENTRIES", 1)
         monkeypatch.setattr(sampling, "SAMPLE_CELLS", 256)
     rng = np.random.default_rng(1)
     adata = simulate(700, 150, seed=3)

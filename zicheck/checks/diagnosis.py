@@ -1,6 +1,5 @@
 """Findings: whether the decoder as given reproduces the zeros, and what to repair first."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zicheck.checks.group_findings import CLEAR_D0, against_the_rest, group_misfit
 from zicheck.checks.zeros import Columns, ZeroChecks
 from zicheck.errors import listing
 from zicheck.findings import DECODER_ALONE, Finding
@@ -16,9 +16,8 @@ from zicheck.passes.run import Run
 
 _MEANS_ERROR = 0.2  # of the median gene's total; trained models stay under 0.1
 _LEAST_EXPECTED_COUNTS = 20
-_CLEAR_D0 = 4.0
 # In percentage points of the entries.
-_OVERALL_POINTS, _HELD_OUT_POINTS, _GROUP_POINTS, _LIBRARY_POINTS = 0.5, 0.25, 0.75, 1.5
+_OVERALL_POINTS, _HELD_OUT_POINTS, _LIBRARY_POINTS = 0.5, 0.25, 1.5
 _LEAST_GENES, _LEAST_GENE_SHARE = 3, 0.02
 
 
@@ -30,7 +29,7 @@ def median_total_error(checks: ZeroChecks, genes: Columns) -> tuple[float, float
         enough &= genes["verdict"] != "excess"
     if not enough.any():
         return np.nan, np.nan
-    alpha = checks.sums.parameter_sums[0, enough] / checks.run.cells
+    alpha = checks.average.alpha[enough]
     larger = np.maximum(observed[enough], 1)
     noise = 0.67 * np.sqrt(1 / larger + 2 * alpha / checks.run.cells)
     return float(np.median(abs(expected - observed)[enough] / larger)), float(np.median(noise))
@@ -79,7 +78,7 @@ def _misfits(
             if by == "library":
                 yield from _library(rows, causes.get("library_size"), checks.run)
             elif by != "mean":
-                yield from _group(str(by), rows, causes.get(f"group:{by}"), within)
+                yield from group_misfit(str(by), rows, causes.get(f"group:{by}"), within)
 
 
 def _means(checks: ZeroChecks, genes: Columns) -> Iterator[Finding]:
@@ -115,7 +114,7 @@ def impossible_counts(number: int) -> Iterator[Finding]:
 
 def _overall(summary: dict[str, Any]) -> Iterator[Finding]:
     zeros = summary["zeros"]
-    if abs(zeros["d0"]) > _CLEAR_D0 and abs(points := zeros["excess_points"]) >= _OVERALL_POINTS:
+    if abs(zeros["d0"]) > CLEAR_D0 and abs(points := zeros["excess_points"]) >= _OVERALL_POINTS:
         code, word = ("too_many_zeros", "more") if points > 0 else ("too_few_zeros", "fewer")
         advice = (
             "Repair any misfit of means or dispersion before blaming the NB."
@@ -129,8 +128,8 @@ def _overall(summary: dict[str, Any]) -> Iterator[Finding]:
         yield Finding(code, message)
     if "held_out" in summary:
         parts = pd.DataFrame([summary["held_out"][part] for part in ("held_out", "training")])
-        gap, z = (values[0] for values in _against_the_rest(parts))
-        if gap >= _HELD_OUT_POINTS and z > _CLEAR_D0:
+        gap, z = (values[0] for values in against_the_rest(parts))
+        if gap >= _HELD_OUT_POINTS and z > CLEAR_D0:
             message = (
                 f"The surplus of zeros is {gap:.2f} percentage points larger on held-out "
                 f"{summary['held_out']['unit']} than on training ones, as when a model fits its "
@@ -139,20 +138,8 @@ def _overall(summary: dict[str, Any]) -> Iterator[Finding]:
             yield Finding("held_out_gap", message)
 
 
-def _against_the_rest(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's surplus of zeros less the other groups', in points and in standard errors."""
-    entries, points, variance = (
-        rows[name].to_numpy(float) for name in ("entries", "excess_points", "variance")
-    )
-    rest = entries.sum() - entries
-    with np.errstate(divide="ignore", invalid="ignore"):
-        gap = points - (points @ entries - points * entries) / rest
-        error = 100 * np.sqrt(variance / entries**2 + (variance.sum() - variance) / rest**2)
-        return np.nan_to_num(gap), np.nan_to_num(gap / error, posinf=0, neginf=0)
-
-
 def _library(rows: pd.DataFrame, genes: int | None, run: Run) -> Iterator[Finding]:
-    z = _against_the_rest(rows)[1]
+    z = against_the_rest(rows)[1]
     advice = "Check that the decoder's means scale with each cell's total as the counts do."
     # Cells with a low total have more zeros by chance too, which matters when genes are few.
     chance = 200 * np.sqrt(rows["variance"].sum() / run.cells) / len(run.genes)
@@ -161,7 +148,7 @@ def _library(rows: pd.DataFrame, genes: int | None, run: Run) -> Iterator[Findin
         yield Finding("library_misfit", message)
     elif (
         run.has_library
-        and abs(z).max() > _CLEAR_D0
+        and abs(z).max() > CLEAR_D0
         and (span := np.ptp(rows["excess_points"])) >= _LIBRARY_POINTS + chance
     ):
         message = (
@@ -169,24 +156,3 @@ def _library(rows: pd.DataFrame, genes: int | None, run: Run) -> Iterator[Findin
             f"library size. {advice}"
         )
         yield Finding("library_misfit", message)
-
-
-def _group(by: str, rows: pd.DataFrame, genes: int | None, within: str) -> Iterator[Finding]:
-    gap, z = _against_the_rest(rows)
-    parts = (
-        [f"Differences between the groups of {by} explain the surplus zeros of {genes:,} genes."]
-        if genes
-        else []
-    )
-    worst = np.argmax(np.where(z > _CLEAR_D0, gap, 0))
-    if z[worst] > _CLEAR_D0 and gap[worst] >= _GROUP_POINTS:
-        parts.append(
-            f"In {by}, group {rows['group'].iloc[worst]} has {gap[worst]:.1f} percentage points "
-            "more surplus zeros than the others."
-        )
-    if parts:
-        advice = f"Give the model {by} as a covariate"
-        advice += (
-            "." if within == by else f"; --within {shlex.quote(by)} gives a verdict for each group."
-        )
-        yield Finding("group_misfit", " ".join([*parts, advice]))

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
+from zicheck.checks.zero_sums import HELD_OUT_PARTS, ZeroSums
 from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.zero_law import ZeroLaw
 from zicheck.maths.zero_tables import CERTAIN_ZERO, FIRST, NUMBER, RESIDUAL, zero_moments
-from zicheck.passes.groups import MEAN_BINS, Grouping
+from zicheck.passes.groups import MEAN_BINS, Grouping, bin_numbers
+from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
-from zicheck.passes.sums import HELD_OUT_PARTS, Plan, Sums
+from zicheck.passes.scan import Scanned
 
 Columns = dict[str, Any]
 
@@ -50,10 +54,25 @@ def _joined(parts: Iterable[Columns]) -> Columns:
 @dataclass(frozen=True)
 class ZeroChecks:
     run: Run
-    plan: Plan
-    sums: Sums
-    groupings: tuple[Grouping, ...]
-    simulated: bool
+    scanned: Scanned
+
+    @property
+    def sums(self) -> ZeroSums:
+        return self.scanned[ZeroSums]
+
+    @property
+    def margins(self) -> Margins:
+        return self.scanned.margins
+
+    @property
+    def average(self) -> AverageParameters:
+        return self.scanned[AverageParameters]
+
+    @cached_property
+    def groupings(self) -> tuple[Grouping, ...]:
+        edges = self.sums.library_edges
+        library = () if edges is None else (bin_numbers("library", self.margins.library, edges),)
+        return (*library, *self.sums.annotations)
 
     def _check(
         self, tables: np.ndarray, observed: np.ndarray, drawn: np.ndarray, stream: int
@@ -65,25 +84,25 @@ class ZeroChecks:
         columns = discrepancy(observed, *zero_moments(tables))
         entries = np.maximum(tables[..., NUMBER].sum(axis=1), 1)
         columns["excess_points"] = 100 * (observed - columns["expected_zeros"]) / entries
-        if self.plan.draws:
+        if self.run.draws:
             tails, batches = np.full((2, len(tables)), np.nan), iter([drawn.T])
         else:
             law = ZeroLaw(tables)
-            rng = np.random.default_rng([self.plan.seed, stream])
+            rng = np.random.default_rng([self.run.options.seed, stream])
             tails, batches = (
                 np.array(law.tails(observed)),
                 law.replicates(self.run.options.replicates, rng),
             )
         columns["exact_upper_tail"], columns["exact_lower_tail"] = tails
         replicates, parts, done = drawn.T, [], 0
-        for replicates in batches if self.simulated else ():
+        for replicates in batches if self.sums.simulated else ():
             parts.append(replicate_summary(replicates, observed[done : done + len(replicates)]))
             done += len(replicates)
         return columns | (_joined(parts) if parts else {}), replicates
 
     def genes(self) -> Columns:
         run, sums = self.run, self.sums
-        observed = run.cells - sums.margins.nonzeros[run.genes]
+        observed = run.cells - self.margins.nonzeros[run.genes]
 
         def check(start: int) -> Columns:
             some = slice(start, start + _UNITS_AT_ONCE)
@@ -94,12 +113,12 @@ class ZeroChecks:
             "gene": run.dataset.genes[run.genes],
             **_joined(run.local(check, range(0, len(observed), _UNITS_AT_ONCE))),
             "expected_zeros_from_average": run.cells * self._zero_at_average(),
-            "total_counts": sums.margins.totals[run.genes].astype(np.int64),
+            "total_counts": self.margins.totals[run.genes].astype(np.int64),
             "expected_counts": sums.expected_counts,
         }
 
     def _zero_at_average(self) -> np.ndarray:
-        alpha, pi = self.sums.parameter_sums[:, None] / self.run.cells
+        alpha, pi = self.average.alpha[None], self.average.pi[None]
         mean = self.sums.expected_counts / self.run.cells / np.maximum(1 - pi, 1e-100)
         counts = np.zeros(mean.shape, dtype=np.int32)
         return unfold(zero_probabilities(counts, mean.astype(np.float32), alpha, pi).folded)[0]
@@ -116,8 +135,8 @@ class ZeroChecks:
         }
 
     def groups(self) -> Columns:
-        first = self.plan.first_mean_bin
-        numbers = np.r_[first : first + len(MEAN_BINS), : self.plan.cell_groups]
+        first = self.sums.first_mean_bin
+        numbers = np.r_[first : first + len(MEAN_BINS), : self.sums.cell_groups]
         labels = np.array([("mean", name) for name in MEAN_BINS] + self._labels(), dtype=object)
         used = self.sums.group_tables[numbers, ..., NUMBER].any(axis=(1, 2))
         by, group = labels[used].T
@@ -142,11 +161,11 @@ class ZeroChecks:
         }
 
     def cells(self) -> Columns:
-        cells, held_out = self.sums.cells(), self.run.dataset.held_out.cells
+        cells, held_out = self.scanned[CellLikelihood], self.run.dataset.held_out.cells
         return {
             "cell": self.run.dataset.cells,
-            "library": self.sums.margins.library,
-            **discrepancy(cells.observed_zeros, cells.expected_zeros, cells.variance),
+            "library": self.margins.library,
+            **discrepancy(cells.observed_zeros, *np.concatenate(self.sums.cell_blocks).T),
             "loglik": cells.loglik,
             "held_out": np.full(self.run.cells, None) if held_out is None else held_out,
         }
@@ -160,10 +179,10 @@ class ZeroChecks:
         table = self.sums.gene_tables.sum(axis=0, keepdims=True)
         drawn = self.sums.gene_replicates.sum(axis=1, keepdims=True)
         total, replicates = self._check(table, genes["observed_zeros"].sum(keepdims=True), drawn, 0)
-        total["entries"] = [self.run.cells * self.plan.genes]
+        total["entries"] = [self.run.cells * len(self.run.genes)]
         from_average = genes["expected_zeros_from_average"].sum()
         summary = {"zeros": _zeros(total, 0) | {"expected_from_average": from_average}}
-        if self.simulated:
+        if self.sums.simulated:
             keys = ("low", "high", "upper_tail", "lower_tail")
             summary["simulation"] = {
                 "replicates": replicates.size,
@@ -171,7 +190,7 @@ class ZeroChecks:
                 "histogram": _histogram(replicates[0]),
             }
         if unit := self.run.dataset.held_out.unit:
-            parts = self._group_checks(self.plan.cell_groups + np.arange(len(HELD_OUT_PARTS)))
+            parts = self._group_checks(self.sums.cell_groups + np.arange(len(HELD_OUT_PARTS)))
             summary["held_out"] = {
                 **{name: _zeros(parts, row) for row, name in enumerate(HELD_OUT_PARTS)},
                 "unit": unit,

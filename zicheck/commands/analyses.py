@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from zicheck.blocks import Dataset
 from zicheck.builtin.training import fit_builtin, fit_dispersion
+from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.diagnosis import diagnose, median_total_error
 from zicheck.checks.mistakes import check_decoder
+from zicheck.checks.zero_sums import ZeroSums
 from zicheck.checks.zeros import ZeroChecks
 from zicheck.commands import provenance
 from zicheck.comparison import per_gene
@@ -16,10 +18,11 @@ from zicheck.execution import open_executor
 from zicheck.findings import FINDING_CODES, Finding
 from zicheck.maths.compiler import announcing_compilation
 from zicheck.options import Options
-from zicheck.passes.groups import annotation_names, bin_edges, bin_numbers, group_cells
+from zicheck.passes.groups import annotation_names, bin_edges, group_cells
 from zicheck.passes.margins import Margins, count_margins
+from zicheck.passes.offset_bins import OffsetBins
 from zicheck.passes.run import Run
-from zicheck.passes.scan import Wanted, scan
+from zicheck.passes.scan import Accumulator, scan
 from zicheck.result import Result, make_table
 from zicheck.verdict import check
 
@@ -101,30 +104,33 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     run, counted = _with_complete_decoder(run)
     preview = (counted or count_margins(run, run.sample)) if grouped else None
 
-    wanted = Wanted(
-        annotations=tuple(annotations),
-        library_edges=bin_edges(preview.library) if preview else None,
-        gene_groups=command in ("check", "residuals"),
-        loglik=command in ("check", "zeros"),
-        replicates=command in ("check", "simulate"),
-        offsets=check.offset_grid(run, preview) if judged and preview else None,
-    )
-    plan, sums = scan(run, wanted)
-    edges = wanted.library_edges
-    library = () if edges is None else (bin_numbers("library", sums.margins.library, edges),)
-    checks = ZeroChecks(run, plan, sums, (*library, *annotations), wanted.replicates)
+    by_gene_and_group, by_cell = command in ("check", "residuals"), command in ("check", "zeros")
+    edges = bin_edges(preview.library) if preview else None
+    simulated = command in ("check", "simulate")
+    accumulators: list[Accumulator] = [
+        AverageParameters(run),
+        ZeroSums(run, tuple(annotations), edges, by_gene_and_group, by_cell, simulated),
+    ]
+    if by_cell:
+        accumulators.append(CellLikelihood())
+    if judged and preview and (grid := check.offset_grid(run, preview)):
+        accumulators.append(OffsetBins(run, grid))
+    scanned = scan(run, accumulators)
+    refits = check.refit_scanned(run, scanned)
+    scanned = scanned.without(OffsetBins)  # the largest of the sums
+    checks = ZeroChecks(run, scanned)
     tables: dict[str, Any] = {"genes": checks.genes()}
     summary = checks.totals(tables["genes"])
     if grouped:
         tables["groups"] = checks.groups()
-    if wanted.gene_groups:
+    if by_gene_and_group:
         tables["gene_groups"] = checks.gene_groups()
-    if wanted.loglik:
+    if by_cell:
         tables["cells"] = checks.cells()
     if judged:
-        verdict, leading = check.judge(checks, tables["genes"], annotations)
+        verdict, leading = check.judge(checks, refits, tables["genes"], annotations)
         verdict["assessment"]["median_total_error"] = median_total_error(checks, tables["genes"])[0]
         summary, tables = summary | verdict, tables | leading
     if within is not None:
         summary["within"], tables["within"] = check.judge_within(checks, within, annotations)
-    return _Outcome(run, sums.margins, summary, tables, list(diagnose(checks, tables, summary)))
+    return _Outcome(run, scanned.margins, summary, tables, list(diagnose(checks, tables, summary)))

@@ -51,9 +51,13 @@ class BlockReader:
         return BlockReader(self.counts, memory=self.memory)
 
     @property
+    def draws_parameters(self) -> bool:
+        return self.decoder is not None and self.decoder.info.latent == "posterior"
+
+    @property
     def block_cells(self) -> int:
-        drawn = self.decoder is not None and self.decoder.info.latent == "posterior"
-        room = _DRAWN_BLOCK_ENTRIES if drawn else self.memory // 8 // _BYTES_PER_ENTRY
+        allowed = self.memory // 8 // _BYTES_PER_ENTRY
+        room = _DRAWN_BLOCK_ENTRIES if self.draws_parameters else allowed
         entries = min(BLOCK_ENTRIES, room)
         return min(max(entries // self.counts.shape[1], 1), _MOST_BLOCK_CELLS)
 

@@ -40,6 +40,12 @@ class Run:
     def cells(self) -> int:
         return self.dataset.counts.shape[0]
 
+    @property
+    def draws(self) -> int:
+        """The number of posterior draws of the parameters; 0 at fixed latent states."""
+        info = self.decoder.info
+        return (info.draws or self.options.replicates) if info.latent == "posterior" else 0
+
     @cached_property
     def genes(self) -> np.ndarray:
         """The positions of the genes that are checked."""

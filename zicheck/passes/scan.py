@@ -1,81 +1,127 @@
-"""The one pass over counts and parameters, into sums that merge."""
+"""One pass over the counts and the decoder's parameters, which fills any accumulators."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from zicheck.blocks import HeldOut
-from zicheck.families.offset_table import OffsetGrid
-from zicheck.passes.block_reader import Span
-from zicheck.passes.groups import Grouping, bins_between
+from zicheck.passes.block_reader import BlockReader, Span
+from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
-from zicheck.passes.sums import Plan, Sums
-from zicheck.passes.tally import Block
+from zicheck.passes.strips import Block, Strip
+
+_LEAST_FLOAT32_ENTRIES = 2**24  # with fewer, float32 saves no time that anyone would notice
+
+
+class Accumulator:
+    """One statistic of the scan. Subclass it, and override what the statistic needs.
+
+    `__init__` takes the settings, which must pickle and should be small. Each task calls `start`
+    on a shallow copy, and adds its cells in order: a block, then that block's strips from left
+    to right. The tasks' copies are merged in the order of their cells.
+    """
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that `start` allocates."""
+        return 0
+
+    def start(self) -> None:
+        """Allocates empty sums."""
+
+    def add_block(self, block: Block) -> None:
+        """For work on the sparse counts of whole cells."""
+
+    def add_strip(self, strip: Strip) -> None:
+        """For work on every entry."""
+
+    def end_block(self, block: Block) -> None:
+        """For work on whole cells that needs the sums over their strips."""
+
+    def merge(self, later: Self) -> None:
+        """Adds the sums of the next task's cells."""
+
+
+Kind = TypeVar("Kind", bound=Accumulator)
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What a command needs beyond the zeros of each gene."""
+class Scanned:
+    """The filled accumulators, found by their class. Their arrays are read-only."""
 
-    annotations: tuple[Grouping, ...] = ()
-    library_edges: np.ndarray | None = None  # also asks for the bins of the predicted mean
-    gene_groups: bool = False
-    loglik: bool = False
-    replicates: bool = False
-    offsets: OffsetGrid | None = None
+    margins: Margins
+    accumulators: tuple[Accumulator, ...]
+
+    def get(self, kind: type[Kind]) -> Kind | None:
+        return next((each for each in self.accumulators if isinstance(each, kind)), None)
+
+    def __getitem__(self, kind: type[Kind]) -> Kind:
+        if (found := self.get(kind)) is None:
+            raise KeyError(kind.__name__)
+        return found
+
+    def without(self, kind: type[Accumulator]) -> "Scanned":
+        """Lets the memory of a large accumulator go."""
+        kept = tuple(each for each in self.accumulators if not isinstance(each, kind))
+        return replace(self, accumulators=kept)
 
 
-def scan(run: Run, wanted: Wanted) -> tuple[Plan, Sums]:
-    reader, options = run.reader, run.options
-    info = run.decoder.info
-    posterior = info.latent == "posterior"
-    sizes = (len(grouping.names) for grouping in wanted.annotations)
-    firsts = np.cumsum([bins_between(wanted.library_edges), *sizes])
-    codes = [each.codes + first for each, first in zip(wanted.annotations, firsts, strict=False)]
-    if reader.held_out.cells is not None:
-        codes.append(reader.held_out.cells + firsts[-1])
-        reader = replace(reader, held_out=HeldOut())
-    groups = np.array(codes, dtype=np.int32).reshape(len(codes), run.cells).T
-    plan = Plan(
-        reader=reader,
-        chosen=run.dataset.chosen_genes,
-        genes=len(run.genes),
-        cell_groups=int(firsts[-1]),
-        library_edges=wanted.library_edges,
-        gene_groups=wanted.gene_groups,
-        loglik=wanted.loglik,
-        offsets=wanted.offsets,
-        draws=(info.draws or options.replicates) * posterior,
-        replicates=options.replicates * (posterior and wanted.replicates),
-        seed=options.seed,
-    )
-    tasks = reader.tasks()
+@dataclass(frozen=True)
+class _Plan:
+    reader: BlockReader
+    chosen_genes: np.ndarray | None
+    float32: bool
+    accumulators: tuple[Accumulator, ...]
+
+
+def scan(run: Run, accumulators: Sequence[Accumulator], stage: str = "Scanning") -> Scanned:
+    """For another decoder, scan `run.with_dataset(decoder=...)`."""
+    reader = replace(run.reader, held_out=HeldOut(entries=run.dataset.held_out.entries))
+    float32 = run.cells * len(run.genes) * max(run.draws, 1) > _LEAST_FLOAT32_ENTRIES
+    plan = _Plan(reader, run.dataset.chosen_genes, float32, tuple(accumulators))
+    tasks, nbytes = reader.tasks(), sum(each.nbytes for each in accumulators)
     run.require_memory(
-        plan.nbytes * min(len(tasks), 2)
-        + (plan.offsets.overflow_bytes(run.cells) if plan.offsets else 0)
-        + 10 * plan.gene_groups * plan.cell_groups * plan.genes * 8,
-        f"the sums for {plan.genes:,} genes and {plan.cell_groups:,} groups",
+        nbytes * min(len(tasks), 2),
+        f"the sums for {len(run.genes):,} genes",
         "Use --genes, fewer groups in --by or fewer --replicates",
     )
     parts = run.executor.map(
-        *(_scan, plan, ((task, groups[task.cells]) for task in tasks)),
-        stage="Scanning",
-        work=run.cells,
-        task_bytes=plan.nbytes + reader.block_bytes,
+        _scan, plan, tasks, stage=stage, work=run.cells, task_bytes=nbytes + reader.block_bytes
     )
     total = next(parts)
     for part in parts:
-        total.merge(part)
-        del part
-    total.group_tables[: plan.library_bins] = total.crossed_tables.sum(axis=1)
-    total.group_tables[plan.first_mean_bin :] = total.crossed_tables.sum(axis=0)
-    return plan, total
+        total.margins.merge(part.margins)
+        for ours, later in zip(total.accumulators, part.accumulators, strict=True):
+            ours.merge(later)
+        del part, later  # before the next task allocates its own
+    for each in (total.margins, *total.accumulators):
+        _make_read_only(each)
+    return total
 
 
-def _scan(plan: Plan, item: tuple[Span, np.ndarray]) -> Sums:
-    task, groups = item
-    sums = Sums(plan)
+def _scan(plan: _Plan, task: Span) -> Scanned:
+    sums = Scanned(
+        Margins.empty(plan.reader.counts.shape[1]), tuple(map(copy.copy, plan.accumulators))
+    )
+    for each in sums.accumulators:
+        each.start()
     for span, counts in plan.reader.blocks(task):
-        rows = slice(span.start - task.start, span.stop - task.start)
-        Block(plan, sums, span, counts, groups[rows]).add()
+        block = Block(plan.reader, span, counts, sums.margins, plan.chosen_genes, plan.float32)
+        for each in sums.accumulators:
+            each.add_block(block)
+        for strip in block.strips():
+            for each in sums.accumulators:
+                each.add_strip(strip)
+        for each in sums.accumulators:
+            each.end_block(block)
     return sums
+
+
+def _make_read_only(holder: Any) -> None:
+    for name, value in vars(holder).items():
+        if isinstance(value, np.ndarray):
+            vars(holder)[name] = view = value.view()  # a setting may be the caller's own array
+            view.flags.writeable = False

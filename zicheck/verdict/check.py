@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from zicheck.builtin.training import choose_features
+from zicheck.checks.decoder_sums import AverageParameters
 from zicheck.checks.zeros import Columns, ZeroChecks
 from zicheck.comparison.family_tables import Genes, concatenated, fit_cells
 from zicheck.execution import advance
@@ -15,8 +16,10 @@ from zicheck.families.offset_table import OffsetGrid, OffsetTable
 from zicheck.passes.gather import GeneMajor, batches, gather
 from zicheck.passes.groups import Grouping
 from zicheck.passes.margins import Margins, dense_enough
+from zicheck.passes.offset_bins import OffsetBins
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import sample_cells
+from zicheck.passes.scan import Scanned
 from zicheck.verdict.cell_fits import CellFits, Tested
 from zicheck.verdict.refits import REFIT, refit_bins
 from zicheck.verdict.verdict import Assessment, adjusted, whole_verdict
@@ -48,31 +51,25 @@ def _too_many(d0: np.ndarray, tail: np.ndarray | float, fdr: float) -> np.ndarra
     return adjusted(np.nan_to_num(np.where(np.isnan(tail), ndtr(-d0), tail), nan=1)) < fdr
 
 
-def _given_alpha(checks: ZeroChecks) -> np.ndarray:
-    """Per gene, that of the NB with the decoder's average mean and variance."""
-    alpha, pi = checks.sums.parameter_sums / checks.run.cells
-    return (alpha + pi) / np.maximum(1 - pi, 1e-6)
-
-
 def judge(
-    checks: ZeroChecks, genes: Columns, annotations: list[Grouping]
+    checks: ZeroChecks, refits: np.ndarray, genes: Columns, annotations: list[Grouping]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Adds the verdict's columns to `genes`. Returns its part of the summary, and its tables."""
     run, options = checks.run, checks.run.options
-    margins = checks.sums.margins
+    margins = checks.margins
     dense = margins.testable(options)[run.genes]
     tested = Tested(
         run.genes[dense],
-        _given_alpha(checks)[dense],
+        checks.average.nb_alpha[dense],
         (genes["observed_zeros"] - genes["expected_zeros"])[dense] / run.cells,
         _too_many(genes["d0"][dense], genes["exact_upper_tail"][dense], options.fdr),
     )
-    assessment = Assessment(tested, _refit_scanned(checks)[dense], run.cells, run)
+    assessment = Assessment(tested, refits[dense], run.cells, run)
     wanted = assessment.needs_cells()
-    features = choose_features(run, checks.sums.margins) if len(wanted) else None
+    features = choose_features(run, checks.margins) if len(wanted) else None
     wanted = np.union1d(wanted, run.genes[_leading(genes | assessment.columns(run.genes))])
     gathered = gather(run, wanted, [run.sample], "decoder", features)
-    assessment.complete(CellFits(run, checks.sums.margins, tested, annotations, gathered))
+    assessment.complete(CellFits(run, checks.margins, tested, annotations, gathered))
     genes |= assessment.columns(run.genes)
     leading = run.genes[_leading(genes, np.isin(run.genes, wanted))]
     shown = Genes(np.arange(len(leading)), gathered.counts(leading), gathered.exposure(leading))
@@ -89,15 +86,13 @@ def judge(
     return summary, concatenated(fit_cells(None, shown), run.dataset.genes[leading])
 
 
-def _refit_scanned(checks: ZeroChecks) -> np.ndarray:
+def refit_scanned(run: Run, scanned: Scanned) -> np.ndarray:
     """For all chosen genes. One without a table is not `usable`, and is fitted on cells."""
-    table, checks.sums.offsets = checks.sums.offsets, None  # the largest sum: let it go
-    records = np.zeros(len(checks.run.genes), REFIT)
-    if table is not None:
-        alpha = _given_alpha(checks)[table.grid.genes]
-        fits = checks.run.local(
-            lambda some: refit_bins(table.binned(some), alpha[some]), table.batches()
-        )
+    records = np.zeros(len(run.genes), REFIT)
+    if bins := scanned.get(OffsetBins):
+        table = bins.table
+        alpha = scanned[AverageParameters].nb_alpha[table.grid.genes]
+        fits = run.local(lambda some: refit_bins(table.binned(some), alpha[some]), table.batches())
         records[table.grid.genes] = np.concatenate(fits)
     return records
 
@@ -120,19 +115,19 @@ def judge_within(
         for code in range(len(sizes))
     ]
     wanted = run.genes[candidate.any(axis=0)]
-    alpha, others = _given_alpha(checks), [group for group in annotations if group is not within]
+    alpha, others = checks.average.nb_alpha, [group for group in annotations if group is not within]
     summaries, tables = {}, []
-    gathered = gather(run, wanted, parts, "decoder", choose_features(run, checks.sums.margins))
+    gathered = gather(run, wanted, parts, "decoder", choose_features(run, checks.margins))
     for part, name in enumerate(within.names):
         some, records = _refit_part(
-            run, checks.sums.margins, gathered, part, np.flatnonzero(candidate[part]), alpha
+            run, checks.margins, gathered, part, np.flatnonzero(candidate[part]), alpha
         )
         surplus = zeros[part, some] - expected[part, some]
         d0 = surplus / np.sqrt(np.maximum(variance[part, some], 1e-100))
         too_many = _too_many(d0, np.nan, options.fdr)
         tested = Tested(run.genes[some], alpha[some], surplus / sizes[part], too_many)
         assessment = Assessment(tested, records, sizes[part], run)
-        assessment.complete(CellFits(run, checks.sums.margins, tested, others, gathered, part))
+        assessment.complete(CellFits(run, checks.margins, tested, others, gathered, part))
         columns = assessment.columns(run.genes)
         summaries[name] = {"cells": sizes[part], **whole_verdict(columns, len(some))}
         labels = {"by": within.by, "group": name, "cells": len(parts[part])}

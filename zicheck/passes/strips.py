@@ -1,0 +1,96 @@
+"""What an accumulator sees: a block of cells, and its strips of neighbouring genes.
+
+Whatever is derived from the counts and parameters is computed when first asked for, and is then
+shared by all accumulators. So none of them may write to these arrays.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck.blocks import Parameters, PosteriorDecoder
+from zicheck.maths.entries import Probabilities, zero_probabilities
+from zicheck.maths.strips import DenseStrips, strip_of
+from zicheck.passes.block_reader import BlockReader, Span
+from zicheck.passes.margins import Margins
+
+# A strip is narrow, so that its entries and its genes' sums stay in the processor's cache.
+_STRIP_ENTRIES, _STRIP_STEP = 2**18, 128
+
+
+class Block:
+    """Some consecutive cells. All but `library` covers only the genes that are checked."""
+
+    def __init__(
+        self,
+        reader: BlockReader,
+        span: Span,
+        all_counts: csr_array,
+        margins: Margins,
+        chosen_genes: np.ndarray | None,
+        float32: bool,
+    ) -> None:
+        self._reader, self._all_counts, self._chosen = reader, all_counts, chosen_genes
+        self.span, self.float32 = span, float32
+        self.library = margins.add(all_counts)
+        self.counts = all_counts if chosen_genes is None else all_counts[:, chosen_genes]
+        self.given = self._of_chosen_genes(reader.parameters(span, all_counts))
+        self.dense = DenseStrips(self.counts, margins.largest)
+
+    def _of_chosen_genes(self, parameters: Parameters) -> Parameters:
+        return parameters if self._chosen is None else parameters.for_genes(self._chosen)
+
+    @cached_property
+    def held_out_entries(self) -> np.ndarray | None:
+        """A mask, where single entries are held out."""
+        if self._reader.held_out.entries is None:
+            return None
+        mask = self._reader.held_out.read(*self.span)
+        return mask if self._chosen is None else mask[:, self._chosen]
+
+    def draws(self, number: int, seed: int) -> Iterator[Parameters]:
+        """From a posterior decoder, whose blocks are a single strip."""
+        decoder = cast(PosteriorDecoder, self._reader.decoder)
+        return map(self._of_chosen_genes, decoder.draws(*self.span, self._all_counts, number, seed))
+
+    def strips(self) -> Iterator["Strip"]:
+        cells, genes = self.counts.shape
+        step = max(_STRIP_ENTRIES // cells // _STRIP_STEP, 1) * _STRIP_STEP
+        step = genes if self._reader.draws_parameters else step
+        for start in range(0, genes, step):
+            yield Strip(self, slice(start, min(start + step, genes)))
+
+
+class Strip:
+    """A block's entries for the genes in `columns`. Arrays are contiguous, cells × genes."""
+
+    def __init__(self, block: Block, columns: slice) -> None:
+        self.block, self.columns = block, columns
+
+    @cached_property
+    def given(self) -> Parameters:
+        return self.block.given.each(partial(strip_of, columns=self.columns))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """uint16 where they fit, else int32."""
+        return self.block.dense.take(self.columns)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """Extra zeros included: (1 - pi) mu."""
+        return self.given.mixture_mean
+
+    @cached_property
+    def probabilities(self) -> Probabilities:
+        given = self.given
+        counts = np.zeros(given.mean.shape, np.uint16) if given.pi is None else self.counts
+        return zero_probabilities(counts, given.mean, given.alpha, given.pi, self.block.float32)
+
+    @property
+    def folded(self) -> np.ndarray:
+        """P(0) at fixed latent states where it is at most a half, else -(1 - P(0))."""
+        return self.probabilities.folded
