@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ CAUSES = {
 }
 CELL_TYPES = ("B", "Monocyte", "NK", "T")
 _CELLS_PER_BLOCK = 5_000
+_ENTRIES_PER_BLOCK = 2**22
+_LINEAGES = 4  # the types of one lineage are alike
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,96 @@ class Scenario:
         return rng.poisson(rate).astype(np.float32)
 
 
-def simulate(cells: int = 500, genes: int = 100, seed: int = 0, **scenario: object) -> AnnData:
+def simulate(cells: int = 500, genes: int = 100, seed: int = 0, **scenario: Any) -> AnnData:
     """Counts in `X`, a decoder in `layers/mu` and `var/theta`, and the truth in `var/true_*`."""
-    blocks = list(Scenario(genes, seed, **scenario).blocks(cells))  # type: ignore[arg-type]
+    return _joined(list(Scenario(genes, seed, **scenario).blocks(cells)))
+
+
+@dataclass(frozen=True)
+class Tissue:
+    """Counts like a tissue's: many cell types of unequal size, with markers and gradients."""
+
+    genes: int = 300
+    seed: int = 0
+    types: int = 20  # the k-th holds a share of the cells in proportion to 1 / k
+    rare_markers: int = 0  # genes with a mean of 5 in one more type, and of 0.005 elsewhere
+    rare_share: float = 0.01  # of the cells, in that type
+    gradients: int = 3  # the first runs along the tissue, and the others within each type
+    means: tuple[float, float] = (0.02, 5.0)  # log-uniform over genes
+    thetas: tuple[float, float] = (2.0, 20.0)
+    noise: float = 0.0  # standard deviation of log-normal noise, which gives a heavy tail
+    planted: int = 0  # genes with extra zeros, among those with a mean of 0.5 or more
+    pi: float = 0.15
+    ordered: bool = True  # cells come in small patches of one type, as along a tissue section
+
+    def blocks(self, cells: int) -> Iterator[AnnData]:
+        """The cells in blocks, so that a file of any size can be written."""
+        rng = np.random.default_rng([self.seed, 2])
+        shares = 1 / np.arange(1, self.types + 1)
+        rare_share = self.rare_share if self.rare_markers else 0
+        shares = np.append(shares / shares.sum() * (1 - rare_share), rare_share)
+        profiles, var = self._profiles(shares, rng)
+        slopes = rng.normal(0, 0.4, (self.gradients, self.genes))
+        slopes *= rng.random(slopes.shape) < 0.3
+        cell_type = rng.choice(len(shares), cells, p=shares)
+        position = rng.random(cells)
+        if self.ordered:
+            order = np.lexsort((cell_type, (position * cells / 1_000).astype(int)))
+            cell_type, position = cell_type[order], position[order]
+        names = [f"type{number}" for number in range(self.types)] + ["rare"]
+        theta, step = var.theta.to_numpy(), max(_ENTRIES_PER_BLOCK // self.genes, 1)
+        for start in range(0, cells, step):
+            types, along = cell_type[start : start + step], position[start : start + step]
+            gradients = rng.normal(size=(len(types), self.gradients))
+            gradients[:, :1] = (along[:, None] - 0.5) * np.sqrt(12)
+            depth = rng.normal(0, 0.4, (len(types), 1))
+            mean = profiles[types] * np.exp(depth + gradients @ slopes)
+            rate = mean * rng.standard_gamma(theta, mean.shape) / theta
+            if self.noise:
+                rate *= rng.lognormal(-(self.noise**2) / 2, self.noise, mean.shape)
+            inflated = np.flatnonzero(var.true_pi)
+            rate[:, inflated] *= rng.random((len(mean), len(inflated))) >= self.pi
+            obs = {
+                "cell_type": pd.Categorical.from_codes(types, names),
+                "position": along,
+                "held_out": rng.random(len(types)) < 0.2,
+            }
+            index = [f"cell{number}" for number in range(start, start + len(types))]
+            counts = sparse.csr_matrix(rng.poisson(rate).astype(np.float32))
+            yield AnnData(counts, pd.DataFrame(obs, index), var, layers={"mu": mean.astype("f4")})
+
+    def _profiles(
+        self, shares: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, pd.DataFrame]:
+        """Each type's means [types, genes], and the table of the genes."""
+        level, theta = (
+            np.exp(rng.uniform(*np.log(bounds), self.genes)) for bounds in (self.means, self.thetas)
+        )
+        shape, lineage = (len(shares), self.genes), np.arange(len(shares)) % _LINEAGES
+        effect = rng.normal(0, 0.7, (_LINEAGES, self.genes))[lineage] + rng.normal(0, 0.3, shape)
+        effect += (rng.random(shape) < 0.03) * rng.uniform(1.5, 3.5, shape)  # markers
+        profiles = np.exp(effect) * level / (shares @ np.exp(effect))
+        is_marker = np.arange(self.genes) < self.rare_markers
+        profiles[:, is_marker], profiles[-1, is_marker] = 0.005, 5
+        level = shares @ profiles
+        chosen = rng.permutation(np.flatnonzero(level >= 0.5))[: self.planted]
+        planted = np.isin(np.arange(self.genes), chosen)
+        columns = {
+            "theta": theta.astype(np.float32),
+            "true_level": level,
+            "true_pi": np.where(planted, self.pi, 0.0),
+            "true_cause": np.where(planted, "excess", "none"),
+            "rare_marker": is_marker,
+        }
+        return profiles, pd.DataFrame(columns, [f"gene{number}" for number in range(self.genes)])
+
+
+def simulate_tissue(cells: int = 3_000, genes: int = 300, seed: int = 0, **tissue: Any) -> AnnData:
+    """As `simulate`, from a `Tissue`. The stored means are the true ones."""
+    return _joined(list(Tissue(genes, seed, **tissue).blocks(cells)))
+
+
+def _joined(blocks: list[AnnData]) -> AnnData:
     return AnnData(
         sparse.vstack([block.X for block in blocks], format="csr"),
         pd.concat([block.obs for block in blocks]),
