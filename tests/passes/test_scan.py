@@ -34,7 +34,8 @@ def test_a_new_statistic_sees_every_entry_once_and_in_order(monkeypatch):
     monkeypatch.setattr(block_reader, "BLOCK_ENTRIES", 300 * 70)
     monkeypatch.setattr(strips, "_STRIP_ENTRIES", 1)
     adata, options = simulate(600, 300), Options()
-    with open_dataset(adata, options) as dataset, open_executor(options) as executor:
+    dataset = open_dataset(adata, options)
+    with open_executor(options) as executor:
         errors = scan(Run(dataset, options, executor), [SquaredErrors()])[SquaredErrors]
     squares = (adata.X.toarray() - adata.layers["mu"].astype(float)) ** 2
     np.testing.assert_allclose(errors.per_gene, squares.sum(axis=0))
