@@ -6,7 +6,7 @@ import pandas as pd
 from verification.populations import Population, log_uniform
 from verification.study import Study, row, share_row
 from zicheck.families.offset_table import OffsetGrid, OffsetTable
-from zicheck.verdict.refits import Batch, refit_bins, refit_cells
+from zicheck.verdict.offset_test import fit_bins, fit_cells
 
 LR_SHARE, LR_ABSOLUTE, PI_ABSOLUTE = 0.02, 0.05, 0.002
 DATA_SETS = {300: 10, 2_000: 10, 20_000: 4, 100_000: 2}
@@ -20,14 +20,14 @@ def _differences(cells: int, rng: np.random.Generator) -> pd.DataFrame:
     table = OffsetTable(OffsetGrid(np.arange(GENES), counts.mean(axis=0), int(counts.max())), GENES)
     table.add(counts, mean)
     alpha = 1 / population.theta
-    binned = refit_bins(table.binned(slice(None)), alpha)
-    exact = refit_cells([], Batch(counts.T, mean.T, alpha, np.zeros(GENES)))
+    binned = vars(fit_bins(table.binned(slice(None)), alpha))
+    exact = vars(fit_cells(counts.T, mean.T, alpha))
     allowed = np.maximum(LR_ABSOLUTE, LR_SHARE * exact["lr"])
     return pd.DataFrame(
         {
             "lr": abs(binned["lr"] - exact["lr"]) / allowed,
             "pi": abs(binned["pi"] - exact["pi"]),
-            "usable": binned["usable"],
+            "usable": ~np.isnan(binned["lr"]),
         }
     )
 

@@ -12,7 +12,7 @@ from zicheck.maths.likelihood import INFLATED, OFFSET, PLAIN, TRUNCATED
 from zicheck.maths.newton import maximise
 from zicheck.maths.offset_tables import MOST_CELLS
 from zicheck.simulator import simulate
-from zicheck.verdict.refits import Batch, refit_bins, refit_cells
+from zicheck.verdict.offset_test import fit_bins, fit_cells
 
 
 @pytest.mark.parametrize("zero_part", [PLAIN, INFLATED, TRUNCATED])
@@ -84,9 +84,9 @@ def test_bins_stand_in_for_cells(cells, means):
     later.add(counts[-200:], mu[-200:])
     table.merge(later)
     alpha = np.ones(24)
-    binned = refit_bins(table.binned(slice(None)), alpha)
-    exact = refit_cells([], Batch(counts.T, mu.T, alpha, alpha))
-    assert binned["usable"].all()
+    binned = vars(fit_bins(table.binned(slice(None)), alpha))
+    exact = vars(fit_cells(counts.T, mu.T, alpha))
+    assert not np.isnan(binned["lr"]).any()
     assert binned["set_aside"].tolist() == exact["set_aside"].tolist()
     assert (abs(binned["lr"] - exact["lr"]) <= np.maximum(0.05, 0.02 * exact["lr"])).all()
     for name in ("pi", "pi_low", "pi_high"):
@@ -98,7 +98,7 @@ def test_bins_give_way_where_they_forget_outliers():
     counts[:9] = 300
     table = OffsetTable(OffsetGrid(np.arange(1), np.ones(1), 300), 1)
     table.add(counts, np.ones(counts.shape, np.float32))
-    assert not refit_bins(table.binned(slice(None)), np.ones(1))["usable"][0]
+    assert np.isnan(fit_bins(table.binned(slice(None)), np.ones(1)).lr[0])
 
 
 def test_an_objective_without_a_value_ends_unconverged():

@@ -6,9 +6,12 @@ from scipy import stats
 import zicheck
 from tests import reference
 from tests.reference import make_adata
+from zicheck.options import Options
 from zicheck.passes import sampling
 from zicheck.simulator import simulate
-from zicheck.verdict.verdict import adjusted, whole_verdict
+from zicheck.verdict.decision import whole_verdict
+from zicheck.verdict.evidence import benjamini_hochberg
+from zicheck.verdict.thresholds import Thresholds
 
 
 def codes(result):
@@ -23,7 +26,7 @@ def calls(result, adata):
 
 def test_q_matches_scipy():
     p = np.random.default_rng(0).random(200) ** 4
-    np.testing.assert_allclose(adjusted(p), stats.false_discovery_control(p))
+    np.testing.assert_allclose(benjamini_hochberg(p), stats.false_discovery_control(p))
 
 
 @pytest.mark.parametrize(
@@ -40,7 +43,7 @@ def test_q_matches_scipy():
 def test_whole_verdict(excess, clear, tested, expected):
     verdicts = np.repeat(["excess", "no_excess", "cannot_tell"], [excess, clear, 7])
     genes = {"verdict": verdicts, "cause": np.full(len(verdicts), None)}
-    assert whole_verdict(genes, tested)["verdict"] == expected
+    assert whole_verdict(genes, tested, Thresholds.of(Options()))["verdict"] == expected
 
 
 @pytest.mark.parametrize("cells", [150, 1_500])

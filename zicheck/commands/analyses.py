@@ -13,6 +13,7 @@ from zicheck.checks.mistakes import check_decoder
 from zicheck.checks.zero_sums import ZeroSums
 from zicheck.checks.zeros import ZeroChecks
 from zicheck.commands import provenance
+from zicheck.commands.leading_genes import leading_genes
 from zicheck.comparison import per_gene
 from zicheck.execution import open_executor
 from zicheck.findings import FINDING_CODES, Finding
@@ -24,7 +25,8 @@ from zicheck.passes.offset_bins import OffsetBins
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator, scan
 from zicheck.result import Result, make_table
-from zicheck.verdict import check
+from zicheck.verdict.whole import fit_scanned, judge, offset_grid
+from zicheck.verdict.within import judge_within
 
 _COMPILING = "Compiling the kernels, which takes some seconds. Later runs read them from a cache."
 
@@ -113,10 +115,10 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     ]
     if by_cell:
         accumulators.append(CellLikelihood())
-    if judged and preview and (grid := check.offset_grid(run, preview)):
+    if judged and preview and (grid := offset_grid(run, preview)):
         accumulators.append(OffsetBins(run, grid))
     scanned = scan(run, accumulators)
-    refits = check.refit_scanned(run, scanned)
+    on_bins = fit_scanned(run, scanned)
     scanned = scanned.without(OffsetBins)  # the largest of the sums
     checks = ZeroChecks(run, scanned)
     tables: dict[str, Any] = {"genes": checks.genes()}
@@ -128,9 +130,15 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     if by_cell:
         tables["cells"] = checks.cells()
     if judged:
-        verdict, leading = check.judge(checks, refits, tables["genes"], annotations)
-        verdict["assessment"]["median_total_error"] = median_total_error(checks, tables["genes"])[0]
-        summary, tables = summary | verdict, tables | leading
+        judgement = judge(checks, on_bins, tables["genes"], annotations)
+        genes = tables["genes"] | judgement.columns
+        leading, family_tables = leading_genes(genes, judgement.subject)
+        tables |= {"genes": genes} | family_tables
+        summary |= judgement.verdicts
+        summary["assessment"] = judgement.assessment | {
+            "leading_genes": leading,
+            "median_total_error": median_total_error(checks, genes)[0],
+        }
     if within is not None:
-        summary["within"], tables["within"] = check.judge_within(checks, within, annotations)
+        summary["within"], tables["within"] = judge_within(checks, within, annotations)
     return _Outcome(run, scanned.margins, summary, tables, list(diagnose(checks, tables, summary)))

@@ -9,7 +9,7 @@ from zicheck.families.design import Design
 _LEAST_CORRELATION, _LEAST_Z = 0.2, 6.0
 
 
-def witnessed(
+def coexpressed(
     design: Design,
     library: np.ndarray,
     genes: np.ndarray,
