@@ -37,6 +37,8 @@ class ZeroTest(PerGene):
     pi_high: np.ndarray
     cells: np.ndarray
     set_aside: np.ndarray
+    zinb_scale: np.ndarray  # of the ZINB on the offset alone, as is the next
+    zinb_alpha: np.ndarray
     # With the scale refitted and theta as given: the change in expected zeros, and their variance.
     zeros_from_scale: np.ndarray  # per cell, as is the next
     zero_variance: np.ndarray

@@ -70,6 +70,8 @@ def on_offset(
         pi_high=np.full(len(rows), np.nan),
         cells=cells,
         set_aside=set_aside,
+        zinb_scale=np.exp(fits.zinb.coefficients[:, 0]),
+        zinb_alpha=fits.zinb.alpha,
         zeros_from_scale=rescaled - as_given,
         zero_variance=rescaled_variance,
         zero_share=rows.total(ZEROS) / np.maximum(cells, 1),

@@ -1,6 +1,7 @@
 """A verdict for each group of cells."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from zicheck.passes.gather import batches
 from zicheck.passes.groups import Grouping
 from zicheck.passes.margins import dense_enough
 from zicheck.passes.sampling import sample_cells
+from zicheck.verdict.decision import gene_verdicts
 from zicheck.verdict.evidence import Evidence, ZeroTest, has_too_many
 from zicheck.verdict.offset_test import LEAST_BINNED_CELLS, fit_bins
-from zicheck.verdict.steps import Judgement, weigh
+from zicheck.verdict.steps import STEPS, Judgement, weigh
 from zicheck.verdict.subject import SampledGenes, Subject
 from zicheck.verdict.thresholds import Thresholds
 
@@ -110,3 +112,17 @@ def _bin_and_fit(_: None, item: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Ze
     table = OffsetTable(grid, len(counts))
     table.add(counts.T, exposure.T)
     return fit_bins(table.binned(slice(None)), alpha)
+
+
+def still_in_excess(judged: Judgement, cells: np.ndarray) -> np.ndarray:
+    """Those of the genes in excess that stay so on these ascending cells, as file positions."""
+    whole, evidence = judged.subject, judged.evidence
+    flagged = gene_verdicts(evidence, whole) == "excess"
+    sampled = SampledGenes(whole.run, whole.margins, [sample_cells(cells, whole.run.options.seed)])
+    subject = replace(whole, size=len(cells), sampled=sampled)
+    # The other genes count towards the false discovery rate, but are not fitted again.
+    evidence = evidence.updated(~flagged, lr=0, pi_high=1).updated(flagged, lr=np.nan)
+    evidence = replace(evidence, too_many=np.zeros_like(flagged), cause=np.full(len(flagged), None))
+    for step in STEPS[:-1]:
+        evidence = step(evidence, subject)
+    return evidence.gene[gene_verdicts(evidence, subject) == "excess"]
