@@ -27,8 +27,11 @@ def make_table(name: str, columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataF
 
 
 @dataclass(frozen=True)
-class Result:
+class ResultData:
     """`summary` is what summary.json holds; `tables` are keyed as in `columns.TABLES`."""
 
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
+
+
+Result = ResultData

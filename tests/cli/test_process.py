@@ -32,17 +32,6 @@ def test_the_usual_check_spares_the_slow_imports(folder):
     assert not modules & {"anndata", "zarr", "scipy.stats", "matplotlib.pyplot"}
 
 
-def test_the_report_is_the_same_if_its_process_dies(folder):
-    script = """
-import os, zicheck.cli, zicheck.cli.drawing as drawing
-drawing._serve = lambda parent: os._exit(9)
-zicheck.cli.main()
-"""
-    for out, command in {"usual": ZICHECK, "alone": [sys.executable, "-c", script]}.items():
-        subprocess.run([*command, "demo.h5ad", "--threads", "2", "--out", out], check=True)
-    assert (folder / "usual/report.html").read_text() == (folder / "alone/report.html").read_text()
-
-
 def test_completion_offers_the_codes():
     words = {"COMP_WORDS": "zicheck fit.h5ad --fail-on wide", "COMP_CWORD": "3"}
     environment = os.environ | words | {"_ZICHECK_COMPLETE": "complete_bash"}

@@ -8,7 +8,6 @@ import typer
 from typer.core import TyperGroup
 
 from zicheck.cli import process, streams
-from zicheck.cli.drawing import report_process
 from zicheck.cli.flags import FLAGS, settings, settle, with_flags
 from zicheck.errors import UsageError
 from zicheck.options import Options, flag
@@ -81,13 +80,11 @@ def _run(command: str, arguments: list[str], given: dict[str, Any]) -> None:
     for name in given:
         if command not in (*FLAGS[name].commands, "inspect") and "quiet" not in given:
             streams.say(f"note: {flag(name)} is for {', '.join(FLAGS[name].commands)}")
-    cores = Options(**settings(given)).cores  # also refuses bad settings before any import
-    one_report = command == "check" and "out" in given and len(arguments) == 1
-    with report_process(one_report and cores > 1) as draw:
-        with process.importing():
-            from zicheck.cli import runs
+    Options(**settings(given))  # refuses bad settings before any slow import
+    with process.importing():
+        from zicheck.cli import runs
 
-        raise typer.Exit(runs.run(command, arguments, given | {"draw": draw}))
+    raise typer.Exit(runs.run(command, arguments, given))
 
 
 @_command(

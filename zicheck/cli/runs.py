@@ -51,8 +51,7 @@ def _analyse(
     with streams.working("quiet" in given, label) as progress:
         result = api.run(command, file, Options(**settings(given), progress=progress))
         if given["out"]:
-            draw = given["draw"] or files.report_chunks
-            files.save(result, given["out"], "force" in given, inputs, draw)
+            files.save(result, given["out"], "force" in given, inputs)
     return result
 
 

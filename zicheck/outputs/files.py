@@ -1,7 +1,7 @@
 """A result as the files of docs/outputs.md, and back."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -44,19 +44,13 @@ def report_chunks(result: Result) -> Iterator[str]:
     yield report_html(result)
 
 
-def save(
-    result: Result,
-    folder: Path,
-    force: bool,
-    inputs: Collection[Path] = (),
-    draw: Callable[[Result], Iterable[str]] = report_chunks,
-) -> None:
+def save(result: Result, folder: Path, force: bool, inputs: Collection[Path] = ()) -> None:
     summary = result.summary
     contents: dict[str, Iterable[str]] = {
         f"{name}.tsv": tsv_chunks(table) for name, table in result.tables.items()
     }
     if summary["command"] == "check":
-        contents[REPORT] = draw(result)
+        contents[REPORT] = report_chunks(result)
         contents[MULTIQC] = [json_text(multiqc_table(summary))]
     contents[SUMMARY] = [json_text(summary)]
     own_inputs = input_paths([summary["input"]["file"]], summary["options"])
