@@ -15,7 +15,8 @@ from tests.reference import make_adata
 from zicheck.columns import FAMILIES
 from zicheck.comparison import per_gene
 from zicheck.errors import InputError, UsageError
-from zicheck.families.families import FamilyFit
+from zicheck.families import ZINB
+from zicheck.families.family import FamilyFit
 from zicheck.families.predictions import Prediction
 from zicheck.families.regression import Fit, Regression
 from zicheck.families.rows import Rows
@@ -49,7 +50,7 @@ def test_worked_moment_table():
 def test_worked_exercises(rate, alpha, pi, expected):
     fit = Fit(np.log([[rate]]), np.array([alpha]), -np.log1p([-pi]), np.zeros(1), np.ones(1, bool))
     rows = Rows.of_cells(np.ones((1, 1), int), np.ones(1))
-    found = Prediction(Regression(rows), FamilyFit("zinb", fit))
+    found = Prediction(Regression(rows), FamilyFit(ZINB, fit))
     assert np.r_[found.mean, found.variance, found.zeros] == pytest.approx(expected, abs=5e-5)
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 
 import zicheck
 from tests.reference import make_adata
+from zicheck.families import FAMILIES
 from zicheck.families.design import Design
-from zicheck.families.families import by_likelihood
+from zicheck.families.family import Fits
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
 
@@ -67,7 +68,8 @@ def test_coefficients_agree(shared):
         )
         design, counts = Design(columns.to_numpy(float)), frame[fits[0]["response"]].to_numpy()
         rows = Rows.of_cells(counts[None], np.ones(len(frame)) if offset is None else offset)
-        ours = {fit.family: fit for fit in by_likelihood(Regression(rows, design, tolerance=1e-7))}
+        fitted = Fits(Regression(rows, design, tolerance=1e-7))
+        ours = {family.name: fitted[family] for family in FAMILIES}
         names = ["(Intercept)", *columns]
         for fit in fits:
             found, expected = [], []

@@ -2,31 +2,32 @@ import numpy as np
 import pytest
 
 from tests import reference
+from zicheck.families import HURDLE_NB, NB, ZINB
 from zicheck.families.design import Design
 from zicheck.families.offset_table import OffsetGrid, OffsetTable
 from zicheck.families.outliers import fit_without_outliers
 from zicheck.families.profile import pi_interval
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
-from zicheck.maths.likelihood import INFLATED, OFFSET, PLAIN, TRUNCATED
+from zicheck.maths.likelihood import OFFSET
 from zicheck.maths.newton import maximise
 from zicheck.maths.offset_tables import MOST_CELLS
 from zicheck.simulator import simulate
 from zicheck.verdict.offset_test import fit_bins, fit_cells
 
 
-@pytest.mark.parametrize("zero_part", [PLAIN, INFLATED, TRUNCATED])
+@pytest.mark.parametrize("family", [NB, ZINB, HURDLE_NB])
 @pytest.mark.parametrize("alpha", [1e-4, 0.02, 3.0])
-def test_derivatives_match_differences(zero_part, alpha):
+def test_derivatives_match_differences(family, alpha):
     rng = np.random.default_rng(0)
     offset = rng.lognormal(0.5, 1.5, 300)
     counts = reference.draw_counts(rng, offset, 2.0, 0.2)[None]
     regression = Regression(Rows.of_cells(counts, offset), Design(rng.normal(size=(300, 2))))
-    gene, floor = np.arange(1), regression.bounds(np.arange(1), PLAIN)[0][0, -2]
-    point = np.array([[0.1, 0.2, -0.1, np.log(np.exp(floor) + alpha), 0.15]])
-    _, gradient, hessian = regression.objective(zero_part, gene, point)
+    gene, floor = np.arange(1), regression.rows.poisson_noise[0]
+    point = np.array([[0.1, 0.2, -0.1, np.log(floor + alpha), 0.15]])
+    _, gradient, hessian = regression.objective(family, gene, point)
     for parameter, step in enumerate(1e-5 * np.eye(5)):
-        above, below = (regression.objective(zero_part, gene, point + s) for s in (step, -step))
+        above, below = (regression.objective(family, gene, point + s) for s in (step, -step))
         assert gradient[0, parameter] == pytest.approx((above[0] - below[0])[0] / 2e-5, 1e-5, 1e-4)
         np.testing.assert_allclose(
             hessian[0, parameter], (above[1] - below[1])[0] / 2e-5, 1e-4, 1e-4

@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from zicheck.execution import advance
+from zicheck.families import FAMILIES
 from zicheck.families.design import Design
-from zicheck.families.families import FamilyFit, by_likelihood, by_moments
+from zicheck.families.family import FamilyFit, Fits
+from zicheck.families.moments import by_moments
 from zicheck.families.pooled import pooled_rows
 from zicheck.families.predictions import CLASS_STARTS, Prediction, count_classes
 from zicheck.families.regression import Regression
@@ -19,6 +21,7 @@ Tables = dict[str, dict[str, np.ndarray]]
 Model = Design | Literal["moments"] | None  # None: by likelihood, without covariates
 
 _TOLERANCE = 1e-7
+_POISSON_LIMIT, _LOG_SERIES_LIMIT = 1e-8, 1e4  # an alpha outside them is on a boundary
 
 
 class Genes(NamedTuple):
@@ -66,7 +69,8 @@ def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) ->
     else:
         design = model or Design(np.empty((rows.data.shape[2], 0)))
         regression = Regression(rows, design, tolerance=_TOLERANCE)
-        fits = by_likelihood(regression)
+        fitted = Fits(regression)
+        fits = (fitted[family] for family in FAMILIES)
 
     largest, constant = values.max(axis=1).astype(np.int64), rows.constant()
     gene, place = listed = np.nonzero(
@@ -74,10 +78,11 @@ def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) ->
     )
     frequencies, families = {"gene": genes[gene], **_observed(rows, zeros, gene, place)}, []
     for fit in fits:
-        prediction = Prediction(regression, fit, certain)
+        prediction = fit.family.predict(regression, fit, certain)
         families.append(observed | _describe(fit, prediction, rows, constant))
         valid = np.broadcast_to(fit.valid, len(rows))[gene]
-        frequencies[fit.family] = np.where(valid, prediction.frequencies(largest)[listed], np.nan)
+        expected = prediction.frequencies(largest)[listed]
+        frequencies[fit.family.name] = np.where(valid, expected, np.nan)
     advance(len(rows))
     interleaved = {
         name: np.column_stack([family[name] for family in families]).ravel() for name in families[0]
@@ -88,13 +93,13 @@ def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) ->
 def _describe(
     fit: FamilyFit, prediction: Prediction, rows: Rows, constant: np.ndarray
 ) -> dict[str, np.ndarray]:
-    status, unknown = fit.status(rows), np.full(len(rows), np.nan)
+    status, unknown = _status(fit, rows), np.full(len(rows), np.nan)
     loglik = fit.counts.loglik + constant + (fit.hurdle.loglik if fit.hurdle else 0)
-    alpha = fit.counts.alpha if fit.dispersed else unknown
+    alpha = fit.counts.alpha if fit.family.dispersed else unknown
     parameters = {
         "theta": 1 / np.where(alpha > 0, alpha, np.nan),
         "alpha": alpha,
-        "pi": fit.counts.pi if fit.inflated else unknown,
+        "pi": fit.counts.pi if fit.family.inflated else unknown,
         "aic": 2 * fit.n_params - 2 * loglik,
         "bic": np.log(np.maximum(rows.weights.sum(axis=1), 1)) * fit.n_params - 2 * loglik,
     }
@@ -113,11 +118,27 @@ def _describe(
     values |= {name: np.where(empty, 0, value) for name, value in predicted.items()}
     values |= {name: np.where(empty, value.round(), value) for name, value in zeros.items()}
     return {
-        "family": np.full(len(rows), fit.family, dtype=object),
+        "family": np.full(len(rows), fit.family.name, dtype=object),
         **{name: np.where(fit.valid, value, np.nan) for name, value in values.items()},
         "n_params": fit.n_params,
         "status": status,
     }
+
+
+def _status(fit: FamilyFit, rows: Rows) -> np.ndarray:
+    family, counts, hurdle = fit.family, fit.counts, fit.hurdle is not None
+    converged = counts.converged & (fit.hurdle.converged if fit.hurdle else True)
+    reasons = {
+        "all_zero": rows.total(POSITIVES) == 0,
+        "variance_below_mean": ~np.asarray(fit.valid),
+        "not_converged": ~converged,
+        "no_zeros": (family.inflated or hurdle) & (rows.total(ZEROS) == 0),
+        "only_ones": hurdle & (rows.total(COUNTS) == rows.total(POSITIVES)),
+        "boundary_pi_zero": family.inflated & (counts.kappa == 0),
+        "boundary_theta_infinite": family.dispersed & (counts.alpha < _POISSON_LIMIT),
+        "boundary_theta_zero": counts.alpha > _LOG_SERIES_LIMIT,
+    }
+    return np.select(np.broadcast_arrays(*reasons.values()), list(reasons), "ok").astype(object)
 
 
 def _observed(

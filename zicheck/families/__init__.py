@@ -1,1 +1,13 @@
-"""Count families, and regression on any of them."""
+"""Count families, and regression on any of them.
+
+A family is a file with an object that follows `family.Family`. `compare` fits those listed here.
+"""
+
+from zicheck.families.family import Family
+from zicheck.families.hurdle import HURDLE_NB, HURDLE_POISSON
+from zicheck.families.nb import NB
+from zicheck.families.poisson import POISSON
+from zicheck.families.zinb import ZINB
+from zicheck.families.zip import ZIP
+
+FAMILIES: tuple[Family, ...] = (POISSON, NB, ZIP, ZINB, HURDLE_POISSON, HURDLE_NB)

@@ -1,25 +1,49 @@
-"""A hurdle's zero part: a logistic regression of whether the count is positive."""
+"""Hurdle families: a logistic regression for a positive count, and a zero-truncated count part."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
 from zicheck.families.design import Design
+from zicheck.families.family import FamilyFit, Fit, Fits, Hurdle
+from zicheck.families.nb_likelihood import NBLikelihood
 from zicheck.families.rows import Rows
+from zicheck.families.zinb import ZINB
+from zicheck.families.zip import ZIP
 from zicheck.maths.likelihood import OFFSET, POSITIVES
-from zicheck.maths.newton import maximise
+from zicheck.maths.newton import Derivatives, maximise
 
 
-class Hurdle(NamedTuple):
-    coefficients: np.ndarray  # of the design, then of the log offset
-    positive: np.ndarray  # [genes, cells]: P(count > 0)
-    loglik: np.ndarray
-    converged: np.ndarray
-    n_params: np.ndarray
+class HurdlePoisson(NBLikelihood):
+    name, truncated = "hurdle_poisson", True
+
+    def fit(self, fits: Fits) -> FamilyFit:
+        regression = fits.regression
+        assert regression.design is not None
+        zero_part = _fit_zero_part(regression.rows, regression.design, regression.tolerance)
+        return FamilyFit(self, _fit_positives(fits, self, fits[ZIP].counts), zero_part)
 
 
-def fit_hurdle(rows: Rows, design: Design, tolerance: float) -> Hurdle:
+class HurdleNB(NBLikelihood):
+    name, dispersed, truncated = "hurdle_nb", True, True
+
+    def fit(self, fits: Fits) -> FamilyFit:
+        fit, poisson = _fit_positives(fits, self, fits[ZINB].counts), fits[HURDLE_POISSON]
+        return FamilyFit(self, fit.or_better(poisson.counts), poisson.hurdle)
+
+
+HURDLE_POISSON, HURDLE_NB = HurdlePoisson(), HurdleNB()
+
+
+def _fit_positives(fits: Fits, family: NBLikelihood, start: Fit) -> Fit:
+    """Zeros add nothing here. Their rows are dropped, unless a design's rows must match them."""
+    regression = fits.regression
+    rows = regression.rows.positives_only() if regression.size == 1 else regression.rows
+    return replace(regression, rows=rows).fit(start, family)
+
+
+def _fit_zero_part(rows: Rows, design: Design, tolerance: float) -> Hurdle:
     """The log offset gets a free coefficient, where it varies."""
     weights, positives, matrix = rows.weights, rows.data[:, POSITIVES], design.matrix
     cells = np.maximum(weights.sum(axis=1), 1)
@@ -30,9 +54,7 @@ def fit_hurdle(rows: Rows, design: Design, tolerance: float) -> Hurdle:
     def logit(genes: np.ndarray, point: np.ndarray) -> np.ndarray:
         return point[:, :-1] @ matrix.T + point[:, -1:] * offset[genes]
 
-    def objective(
-        genes: np.ndarray, point: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def objective(genes: np.ndarray, point: np.ndarray) -> Derivatives:
         eta, weight, positive, own = (
             logit(genes, point),
             weights[genes],

@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc, ndtri
+from scipy.special import ndtri
 
-from zicheck.families.regression import Fit, Regression
+from zicheck.families import NB
+from zicheck.families.family import Family, Fit
+from zicheck.families.regression import Regression
 from zicheck.families.rows import Entries, Rows
 
 _ROUNDS = 3
@@ -18,14 +20,8 @@ class Trimmed(NamedTuple):
     set_aside: np.ndarray  # a mask over the candidates
 
 
-def upper_tail(count: np.ndarray, mean: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """P(at least `count`) under the NB."""
-    alpha = np.maximum(alpha, 1e-9)
-    return betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
-
-
 def fit_without_outliers(
-    rows: Rows, candidates: Entries, spread: np.ndarray | None = None
+    rows: Rows, candidates: Entries, spread: np.ndarray | None = None, family: Family = NB
 ) -> Trimmed:
     """Rows that are bins are fitted split by their `spread`."""
 
@@ -33,7 +29,7 @@ def fit_without_outliers(
         return Regression(rows if spread is None else rows.split(spread))
 
     regression = regression_on(rows)
-    nb = regression.fit(regression.first_guess())
+    nb = regression.fit(regression.first_guess(), family)
     level = _EXPECTED_BY_CHANCE / np.maximum(rows.weights.sum(axis=1), 1)
     # The tail is costly, and is only that small well above the mean.
     distance = np.maximum(-ndtri(level) - 1, 0)
@@ -46,13 +42,14 @@ def fit_without_outliers(
             nb.alpha[gene],
         )
         far = np.flatnonzero(count - mean > distance[gene] * np.sqrt(mean + alpha * mean**2))
-        found = watched[far[upper_tail(count[far], mean[far], alpha[far]) < level[gene[far]]]]
+        tail = family.upper_tail(count[far], mean[far], nb.take(gene[far]))
+        found = watched[far[tail < level[gene[far]]]]
         if not len(found):
             break
         set_aside[found] = True
         rows = rows.without(candidates.where(found))
         changed = np.unique(candidates.gene[found])
         regression = regression_on(rows)
-        nb.put(changed, regression.fit(nb.take(changed), genes=changed))
+        nb.put(changed, regression.fit(nb.take(changed), family, genes=changed))
         watched = watched[np.isin(gene, changed) & ~set_aside[watched]]
     return Trimmed(regression, nb, set_aside)

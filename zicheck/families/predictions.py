@@ -1,15 +1,17 @@
 """What a fitted family predicts over the cells: moments, zeros and count frequencies."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zicheck.families.families import FamilyFit
-from zicheck.families.outliers import upper_tail
-from zicheck.families.regression import Regression
+from zicheck.families.family import FamilyFit
 from zicheck.maths.frequencies import expected_frequencies
 from zicheck.maths.likelihood import OFFSET
 from zicheck.maths.nb import LEAST_ALPHA
+
+if TYPE_CHECKING:
+    from zicheck.families.regression import Regression
 
 SINGLE_VALUES = 100  # counts below it get a row each; then come ranges that double
 _RANGE_STEP = 0.03  # for those, cells this close in log mean are taken together
@@ -26,14 +28,14 @@ class Prediction:
     """Each cell's positive counts follow the NB component's, times a weight."""
 
     def __init__(
-        self, regression: Regression, fit: FamilyFit, certain_zeros: np.ndarray | int = 0
+        self, regression: "Regression", fit: FamilyFit, certain_zeros: np.ndarray | int = 0
     ) -> None:
         rows, self._alpha = regression.rows, np.maximum(fit.counts.alpha, LEAST_ALPHA)
-        used, alpha = rows.weights, self._alpha[:, None]
+        self._fit, used, alpha = fit, rows.weights, self._alpha[:, None]
         self.cells = np.maximum(used.sum(axis=1) + certain_zeros, 1)
         log_mean = rows.data[:, OFFSET] + regression.linear(fit.counts.coefficients)
         self._mean = np.exp(log_mean.clip(-200, 60))
-        log_zero = np.log1p(alpha * self._mean) / -alpha if fit.dispersed else -self._mean
+        log_zero = np.log1p(alpha * self._mean) / -alpha if fit.family.dispersed else -self._mean
         self._zero, self._positive = np.exp(log_zero), -np.expm1(log_zero)
         share = fit.hurdle.positive / self._positive if fit.hurdle else 1 - fit.counts.pi[:, None]
         self._weight = share * used
@@ -71,5 +73,6 @@ class Prediction:
         weights = self._weight[gene], self._weight[gene] * self._mean[gene]
         sums = np.array([np.bincount(steps, weight) for weight in weights])
         total, weighted = sums[:, sums[0] > 0]
-        above = upper_tail(firsts[:, None], weighted / total, self._alpha[gene]) @ total
+        own = self._fit.counts.take(np.array([gene]))
+        above = self._fit.family.upper_tail(firsts[:, None], weighted / total, own) @ total
         return -np.diff(above, append=0) / max(above[0], 1e-300)

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from zicheck.families.regression import KAPPA, LARGEST_KAPPA, Fit, Regression, with_kappa
-from zicheck.maths.likelihood import INFLATED
+from zicheck.families import ZINB
+from zicheck.families.family import KAPPA, LARGEST_KAPPA, Fit
+from zicheck.families.regression import Regression
 
 _ROOT = 1.959964  # of the likelihood ratio at the interval's ends
 _MAX_ROUNDS = 25
@@ -13,7 +14,7 @@ _MAX_ROUNDS = 25
 
 def pi_interval(regression: Regression, nb: Fit, zinb: Fit) -> tuple[np.ndarray, np.ndarray]:
     genes = np.arange(len(regression.rows))
-    _, gradient, hessian = regression.objective(INFLATED, genes, regression.point(zinb, genes))
+    _, gradient, hessian = regression.objective(ZINB, genes, ZINB.point(regression, genes, zinb))
     # A quadratic in kappa gives the first guess, with the other parameters following it.
     ridge = 1e-9 * np.eye(hessian.shape[1] - 1)
     cross = hessian[:, :KAPPA, KAPPA]
@@ -42,9 +43,9 @@ def _end(
             break
         astray = ~((kappa - inside) * (outside - kappa) > 0)
         kappa[active] = np.where(astray, (inside + outside) / 2, kappa)[active]
-        start = with_kappa(latest.take(active), kappa[active])
-        found = regression.maximum(start, INFLATED, hold=(KAPPA,), genes=genes[active])
-        latest.put(active, regression.as_fit(found, genes[active]))
+        start = latest.take(active).with_kappa(kappa[active])
+        found = regression.maximum(start, ZINB, genes[active], hold=(KAPPA,))
+        latest.put(active, ZINB.as_fit(regression, genes[active], found))
         root = np.sqrt(2 * np.maximum(best.loglik[active] - found.value, 1e-6))
         inside[active] = np.where(root < _ROOT, kappa[active], inside[active])
         outside[active] = np.where(root < _ROOT, outside[active], kappa[active])

@@ -54,6 +54,11 @@ class Rows:
     def weights(self) -> np.ndarray:
         return self.data[:, ZEROS] + self.data[:, POSITIVES]
 
+    @cached_property
+    def poisson_noise(self) -> np.ndarray:
+        """1 / the mean positive count: an alpha well below it is lost in the Poisson's variance."""
+        return (self.total(POSITIVES) + 1) / (self.total(COUNTS) + 1)
+
     def total(self, part: int) -> np.ndarray:
         return self.data[:, part].sum(axis=1)
 

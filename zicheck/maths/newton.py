@@ -8,8 +8,8 @@ import numpy as np
 
 from zicheck.maths.compiler import kernel
 
-# The value, gradient and Hessian of some of the problems, at a point each.
-Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+Derivatives = tuple[np.ndarray, np.ndarray, np.ndarray]  # the value, gradient and Hessian
+Objective = Callable[[np.ndarray, np.ndarray], Derivatives]  # of some problems, at a point each
 
 _LONGEST_STEP = 2.0
 _MAX_EVALUATIONS = 150

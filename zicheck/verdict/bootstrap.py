@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zicheck.execution import advance
+from zicheck.families import NB
 from zicheck.families.design import Design
 from zicheck.passes.gather import batch_bytes
 from zicheck.verdict.decision import gene_verdicts
@@ -56,12 +57,11 @@ def _upper_tail(replicates: int, gene: _Gene) -> float:
 
     observed = refit(gene.batch.counts)
     mean = offset * np.exp(observed.regression.linear(observed.nb.coefficients))
-    theta = 1 / max(observed.nb.alpha[0], 1e-9)
     rng = np.random.default_rng(gene.seed)
     as_large, step = 0, max(1, _ENTRIES_AT_ONCE // offset.size)
     for start in range(0, replicates, step):
         number = min(step, replicates - start)
-        counts = rng.poisson(mean * rng.gamma(theta, 1 / theta, (number, offset.size)))
+        counts = NB.draw(rng, mean.repeat(number, axis=0), observed.nb)
         as_large += int((refit(counts).lr >= observed.lr[0]).sum())
         advance(number)
     return (1 + as_large) / (1 + replicates)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from zicheck.builtin.training import RIDGE
+from zicheck.families import ZINB
 from zicheck.families.design import Design
 from zicheck.families.regression import Regression
-from zicheck.maths.likelihood import INFLATED, OFFSET
+from zicheck.maths.likelihood import OFFSET
 from zicheck.verdict.decision import gene_verdicts
 from zicheck.verdict.evidence import Evidence, boundary_p
 from zicheck.verdict.fits import NestedFits, on_offset, trimmed_cells
@@ -37,12 +38,12 @@ def _without_offset(
     def trusted(gene: int) -> bool:
         """Whether the means say much more than the covariates, and are calibrated."""
         own = fits.rows.take(np.array([gene]))
-        fixed = Regression(own, design, RIDGE).fit(fits.zinb.take(np.array([gene])), INFLATED)
+        fixed = Regression(own, design, RIDGE).fit(fits.zinb.take(np.array([gene])), ZINB)
         added = (fixed.loglik + own.constant())[0] - free_loglik[gene]
         if added < thresholds.informative_gain * own.weights.sum():
             return False
         sloped = Design(np.column_stack([design.matrix[:, 1:], own.data[0, OFFSET]]))
-        gain = Regression(own, sloped, RIDGE).fit(fixed, INFLATED).loglik - fixed.loglik
+        gain = Regression(own, sloped, RIDGE).fit(fixed, ZINB).loglik - fixed.loglik
         return 2 * gain[0] < thresholds.calibrated_lr
 
     explained = np.flatnonzero(boundary_p(free.lr) > thresholds.explained_p).tolist()
