@@ -2,25 +2,31 @@
 
 import inspect as introspection
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, Union
 
 import pandas as pd
 
-from zicheck import inputs, result
-from zicheck.blocks import Dataset
-from zicheck.commands import analyses
-from zicheck.errors import InputError
+from zicheck import inputs
+from zicheck.catalogue import ANALYSES
+from zicheck.columns import TABLES
+from zicheck.commands import saving, single
+from zicheck.commands.batch import run_batch
+from zicheck.commands.gates import Gate
+from zicheck.errors import UsageError, ZicheckError
 from zicheck.findings import Finding
-from zicheck.options import Options
+from zicheck.options import Options, require_switch
 from zicheck.outputs import files
 from zicheck.outputs.annotate import annotate
-from zicheck.outputs.folder import SAMPLES, sample_statuses
-from zicheck.outputs.gate import gate_codes, require_verdict, tripped
+from zicheck.outputs.folder import Destination
+from zicheck.outputs.listings import batch_sections
+from zicheck.outputs.ownership import is_batch
+from zicheck.outputs.samples import samples_table
 from zicheck.outputs.sections import summary_sections
 from zicheck.outputs.terminal import terminal_text
+from zicheck.result import ResultData
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -31,35 +37,23 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class _Table:
-    """One of `Result.tables` as an attribute."""
+class Result(ResultData):
+    """One run: `summary` as in summary.json, and each table of docs/outputs.md as an attribute."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in TABLES:
+            raise AttributeError(f"'Result' object has no attribute {name!r}")
+        if name not in self.tables:
+            held = ", ".join(self.tables)
+            raise AttributeError(f"This result has no table {name!r}, only: {held}.")
+        return self.tables[name]
 
-    def __get__(self, run: "Result", owner: type) -> pd.DataFrame:
-        if run is None:
-            return self
-        if self.name not in run.tables:
-            held = ", ".join(run.tables)
-            raise AttributeError(f"This result has no table {self.name!r}, only: {held}.")
-        return run.tables[self.name]
-
-
-class Result(result.Result):
-    """One run: `summary` as in summary.json, and the tables of docs/outputs.md as DataFrames."""
-
-    genes = _Table()
-    cells = _Table()
-    groups = _Table()
-    gene_groups = _Table()
-    within = _Table()
-    families = _Table()
-    frequencies = _Table()
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
 
     @property
     def verdict(self) -> str | None:
-        """The whole verdict of `check`; None for the other commands."""
+        """The verdict of `check` over all genes; None for the other commands."""
         return self.summary.get("verdict")
 
     @property
@@ -69,13 +63,12 @@ class Result(result.Result):
 
     def save(self, folder: Location, force: bool = False) -> None:
         """Write the files that --out writes; `force` replaces an earlier result."""
-        files.save(self, Path(folder).expanduser(), force)
+        saving.save(self, _destination(folder, force))
 
     @classmethod
     def load(cls, folder: Location) -> "Result":
-        """Read what `save` or --out wrote."""
-        saved = files.load(Path(folder).expanduser())
-        return cls(saved.summary, saved.tables)
+        """Read what `save` or --out wrote for one sample."""
+        return cls(**vars(files.load(_path("folder", folder))))
 
     def annotate(self, adata: "AnnData") -> None:
         """Write into `adata.var`, `.obs` and `.uns`, matching by name, under `zicheck_` keys."""
@@ -90,39 +83,37 @@ class Result(result.Result):
         return notebook_html(self)
 
 
-load = Result.load
+@dataclass(frozen=True, repr=False)
+class Batch:
+    """Checks of several samples. `results` holds those that finished, by the sample's name."""
+
+    summaries: list[dict[str, Any]]
+    results: dict[str, Result]
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """A row for each sample, as in samples.tsv."""
+        return samples_table(self.summaries)
+
+    def __repr__(self) -> str:
+        return terminal_text(batch_sections(self.samples))
 
 
-def _open(data: Data, options: Options) -> tuple[Dataset, Options]:
-    """Also splits comma lists of annotations, which takes the data: a name may hold a comma."""
-    dataset = inputs.open_dataset(data, options)
-
-    def names(text: str) -> list[str]:
-        if "," not in text:
-            return [text]
-        try:
-            dataset.annotation(text)
-        except InputError:
-            return [part.strip() for part in text.split(",") if part.strip()]
-        return [text]
-
-    by, covariates = (
-        [name for text in given for name in names(text)]
-        for given in (options.by, options.covariates)
-    )
-    return dataset, replace(options, by=by, covariates=covariates)
+def _path(argument: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or value == "":
+        problem = f"is {'empty' if isinstance(value, str) else f'of type {type(value).__name__}'}"
+        raise UsageError(argument, problem, "Give a path.")
+    return Path(value).expanduser()
 
 
-def run(command: str, data: Data, options: Options) -> Result:
-    """Any of the commands that give a `Result`, by name."""
-    finished = analyses.analyse(command, *_open(data, options))
-    return Result(finished.summary, finished.tables)
+def _destination(folder: Location, force: bool) -> Destination:
+    return Destination(_path("folder", folder), require_switch("force", force))
 
 
 def _keywords_of(
     settings: Callable[P, Options],
 ) -> Callable[[Callable[[Data, Options], T]], Callable[Concatenate[Data, P], T]]:
-    """Lets a function of data and `Options` be called, and type-checked, with their keywords."""
+    """Turns f(data, options) into f(data, **keywords), for callers and for type checkers."""
 
     def decorate(function: Callable[[Data, Options], T]) -> Callable[Concatenate[Data, P], T]:
         def call(data: Data, *args: P.args, **keywords: P.kwargs) -> T:
@@ -138,40 +129,20 @@ def _keywords_of(
     return decorate
 
 
-@_keywords_of(Options)
-def check(data: Data, options: Options) -> Result:
-    """Every check, and a verdict on whether the negative binomial explains the zeros."""
-    return run("check", data, options)
+def _analysis(command: str) -> Callable[[Data, Options], Result]:
+    def analyse(data: Data, options: Options) -> Result:
+        return Result(**vars(single.run(command, data, options)))
+
+    analyse.__name__, analyse.__doc__ = command, ANALYSES[command].purpose
+    return analyse
 
 
-@_keywords_of(Options)
-def zeros(data: Data, options: Options) -> Result:
-    """Observed against expected zeros: overall, per gene and per cell."""
-    return run("zeros", data, options)
-
-
-@_keywords_of(Options)
-def d0(data: Data, options: Options) -> Result:
-    """The standardised discrepancy D0 and exact tails: overall and per gene."""
-    return run("d0", data, options)
-
-
-@_keywords_of(Options)
-def residuals(data: Data, options: Options) -> Result:
-    """Zero residuals by predicted mean, library size and the annotations in `by`."""
-    return run("residuals", data, options)
-
-
-@_keywords_of(Options)
-def simulate(data: Data, options: Options) -> Result:
-    """Replicates from the decoder: the central range and plus-one tails of the zeros."""
-    return run("simulate", data, options)
-
-
-@_keywords_of(Options)
-def compare(data: Data, options: Options) -> Result:
-    """Poisson, NB, ZIP, ZINB and hurdle fits per gene, with their count frequencies."""
-    return run("compare", data, options)
+check = _keywords_of(Options)(_analysis("check"))
+zeros = _keywords_of(Options)(_analysis("zeros"))
+d0 = _keywords_of(Options)(_analysis("d0"))
+residuals = _keywords_of(Options)(_analysis("residuals"))
+simulate = _keywords_of(Options)(_analysis("simulate"))
+compare = _keywords_of(Options)(_analysis("compare"))
 
 
 @_keywords_of(Options)
@@ -180,38 +151,66 @@ def inspect(data: Data, options: Options) -> dict[str, Any]:
     return inputs.inspect_file(data, options)
 
 
-def export(data: Data, dest: Location, *, force: bool = False, **keywords: Any) -> None:
+def export(data: Data, dest: Location, *, force: bool = False, **options: Any) -> None:
     """Write the counts and the decoder's parameters as a plain .h5ad."""
-    from zicheck.outputs.export import write_export  # imports anndata
-
-    dataset, options = _open(data, Options(**keywords))
-    with analyses.prepared(dataset, options) as ready:
-        write_export(data, ready, Path(dest).expanduser(), options, force)
+    single.export(data, _path("dest", dest), Options(**options), require_switch("force", force))
 
 
-def versus(first: Result | Location, second: Result | Location) -> dict[str, Any]:
-    """Two finished checks of the same cells, or their folders, side by side."""
-    from zicheck.comparison.versus import versus as side_by_side
+def batch(
+    data: Iterable[Data] | Mapping[str, Data] = (),
+    *,
+    samples: Location | pd.DataFrame | None = None,
+    out: Location | None = None,
+    force: bool = False,
+    **options: Any,
+) -> Batch:
+    """`check` on a list of data, on a dict of them by name, or on the rows of a sample sheet.
 
-    one, other = (
-        run if isinstance(run, Result) else files.load(Path(run).expanduser(), only=["cells"])
-        for run in (first, second)
-    )
-    return side_by_side(one, other)
+    Unusable input fails its own sample only: see `status` and `error` in `Batch.samples`.
+    """
+    if isinstance(data, str | os.PathLike | pd.DataFrame) or hasattr(data, "obs_names"):
+        advice = "Give a list or a dict of data, or a sample sheet as samples=."
+        raise UsageError("data", f"is a single {type(data).__name__}", advice)
+    results = {}
+
+    def keep(name: str, outcome: ResultData | Exception) -> None:
+        if isinstance(outcome, ResultData):
+            results[name] = Result(**vars(outcome))
+        elif not isinstance(outcome, ZicheckError):
+            raise outcome
+
+    sheet = samples if samples is None or hasattr(samples, "iloc") else _path("samples", samples)
+    destination = None if out is None else _destination(out, force)
+    return Batch(run_batch(data, sheet, Options(**options), destination, keep), results)
 
 
-def gate(checked: Result | Location, fail_on: str | Iterable[str]) -> list[str]:
-    """The codes of `fail_on` that a finished check, its folder, or any of a batch trips."""
-    codes = gate_codes(fail_on)
-    if isinstance(checked, Result):
-        summaries = {checked.summary["sample"]: checked.summary}
+def load(folder: Location) -> Any:
+    """The `Result` that `save` or --out wrote, or the `Batch` in a batch's folder."""
+    top = _path("folder", folder)
+    if not is_batch(top):
+        return Result.load(top)
+    summaries = files.load_summaries(top)
+    finished = [name for name, summary in summaries.items() if "error" not in summary]
+    return Batch(list(summaries.values()), {name: Result.load(top / name) for name in finished})
+
+
+def versus(
+    *runs: Result | Location, out: Location | None = None, force: bool = False
+) -> dict[str, Any]:
+    """Finished checks of the same cells, or their folders, side by side."""
+    from zicheck.commands.versus import versus as side_by_side
+
+    given = [run if isinstance(run, Result) else _path("run", run) for run in runs]
+    folder = None if out is None else _path("out", out)
+    return side_by_side(given, folder, require_switch("force", force))
+
+
+def gate(checked: Result | Batch | Location, fail_on: str | Iterable[str]) -> list[str]:
+    """The conditions of `fail_on` that a check, any sample of a batch, or their folder trips."""
+    rule = Gate(fail_on)
+    if isinstance(checked, Result | Batch):
+        summaries = checked.summaries if isinstance(checked, Batch) else [checked.summary]
     else:
-        top = Path(checked).expanduser()
-        batch = sample_statuses(top)
-        if failed := [name for name, status in batch.items() if status != "ok"]:
-            raise InputError(failed[0], "its check failed", f"See {top / SAMPLES}.")
-        folders = [top / name for name in batch] or [top]
-        summaries = {str(folder): files.load_summary(folder) for folder in folders}
-    for place, summary in summaries.items():
-        require_verdict(summary, place)
-    return [code for code in codes if any(tripped(each, [code]) for each in summaries.values())]
+        summaries = list(files.load_summaries(_path("result", checked)).values())
+    tripped = {text for summary in summaries for text in rule.tripped_by_check(summary)}
+    return [condition.text for condition in rule.conditions if condition.text in tripped]

@@ -105,12 +105,3 @@ TABLES = {
     ),
     "frequencies": ("gene", "count", "count_to", "observed", *FAMILIES),
 }
-
-MAIN_TABLE = {
-    "check": "genes",
-    "zeros": "genes",
-    "d0": "genes",
-    "simulate": "genes",
-    "residuals": "groups",
-    "compare": "families",
-}

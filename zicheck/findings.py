@@ -26,7 +26,7 @@ FINDING_CODES = {
     "unequal_exposure": "Library sizes differ too much for moment fits.",
 }
 
-GATE_CODES = (*VERDICTS, *FINDING_CODES)
+GATE_CODES = (*VERDICTS, "poor_fit", *FINDING_CODES)
 
 
 @dataclass(frozen=True)

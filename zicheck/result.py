@@ -32,6 +32,7 @@ class ResultData:
 
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
+    inputs: tuple[Path, ...] = ()  # the files that the run read, which saving must not replace
 
 
 Result = ResultData

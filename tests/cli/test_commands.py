@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 
 import zicheck
-from zicheck.cli.flags import ANALYSES, FLAGS
-from zicheck.columns import COLUMNS, MAIN_TABLE
+from zicheck.catalogue import ANALYSES
+from zicheck.cli.flags import FLAGS
+from zicheck.columns import COLUMNS
+from zicheck.commands import single
 from zicheck.findings import GATE_CODES
 from zicheck.options import Options, flag
 from zicheck.outputs.samples import SAMPLE_COLUMNS
@@ -33,7 +35,7 @@ def test_what_is_printed_is_what_is_written(command, cli, folder):
     assert "× 3 genes" in text.out and "What to do next" in text.out
     printed = cli(f"{line} --format JSON --out out --quiet")
     assert (printed.out, printed.err) == ((folder / "out" / "summary.json").read_text(), "")
-    main = folder / "out" / f"{MAIN_TABLE[command]}.tsv"
+    main = folder / "out" / f"{ANALYSES[command].tables[0]}.tsv"
     assert cli(f"{line} --format tsv").out == main.read_text()
 
 
@@ -80,22 +82,21 @@ def test_errors_go_to_stderr_with_their_status(line, status, words, cli, folder)
 
 
 def test_a_bug_exits_1_and_chatter_stays_out_of_the_results(cli, monkeypatch):
-    monkeypatch.setattr("zicheck.api.run", lambda *_: print("chatter") or 1 / 0)
+    monkeypatch.setattr("zicheck.commands.single.run", lambda *_: print("chatter") or 1 / 0)
     done = cli("d0 demo.h5ad")
     assert (done.status, done.out) == (1, "")
     assert "chatter" in done.err and "ZeroDivisionError" in done.err
 
 
 def test_notices_are_printed_without_a_terminal_unless_quiet(cli, monkeypatch):
-    real = zicheck.api.run
+    real = single.run
 
-    def run(command, data, options):
-        if options.progress:
-            options.progress("compiling", 0, 0)
-            options.progress("scanning", 1, 2)
-        return real(command, data, options)
+    def run(command, data, options, destination):
+        options.progress("compiling", 0, 0)
+        options.progress("scanning", 1, 2)
+        return real(command, data, options, destination)
 
-    monkeypatch.setattr("zicheck.api.run", run)
+    monkeypatch.setattr("zicheck.commands.single.run", run)
     assert cli("d0 demo.h5ad").err == "zicheck: compiling\n"
     assert cli("d0 demo.h5ad --quiet").err == ""
 

@@ -76,13 +76,13 @@ def test_a_terminal_gets_a_bar_and_colour_unless_refused(no_color, folder):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_while_writing_leaves_nothing(number, folder):
     script = f"""
-import os, signal, zicheck.cli, zicheck.outputs.files as files
+import os, signal, zicheck.cli, zicheck.commands.saving as saving
 def interrupted(table):
     yield "half"
     os.kill(os.getpid(), {int(number)})
     yield "the rest"
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
-files.tsv_chunks = interrupted
+saving.tsv_chunks = interrupted
 zicheck.cli.main()
 """
     command = [sys.executable, "-c", script, "d0", "demo.h5ad", "--out", "out", "--quiet"]

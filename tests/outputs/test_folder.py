@@ -8,9 +8,12 @@ import pandas as pd
 import pytest
 
 import zicheck
+from zicheck.catalogue import ANALYSES
+from zicheck.commands.batch import sample_names
 from zicheck.errors import InputError
-from zicheck.outputs import files, folder
-from zicheck.outputs.samples import sample_names
+from zicheck.outputs import files
+from zicheck.outputs.folder import Destination
+from zicheck.outputs.ownership import file_names
 
 
 @pytest.fixture(scope="module")
@@ -76,14 +79,6 @@ def test_a_strangers_file_that_is_not_in_the_way_stays_and_is_not_loaded(brief, 
     assert list(zicheck.load(tmp_path).tables) == ["genes"]
 
 
-def test_an_earlier_table_that_is_now_an_input_is_kept(earlier, brief):
-    inputs = files.input_paths([], {"held_out": f"{earlier}/cells.tsv:held_out"})
-    before = state(earlier)
-    with pytest.raises(InputError, match="is an input"):
-        files.save(brief, earlier, True, inputs)
-    assert state(earlier) == before
-
-
 @pytest.mark.parametrize(
     ("fault", "raised"),
     [(OSError(errno.ENOSPC, "No space left"), InputError), (KeyboardInterrupt, KeyboardInterrupt)],
@@ -96,7 +91,7 @@ def test_a_failure_while_writing_leaves_all_as_it_was(fault, raised, earlier, tm
     before = state(tmp_path)
     for target in (earlier, tmp_path / "new" / "deeper"):
         with pytest.raises(raised):
-            folder.publish(target, {"genes.tsv": ["new"], "summary.json": failing()}, force=True)
+            Destination(target, force=True).write({"genes.tsv": ["new"], "summary.json": failing()})
     assert state(tmp_path) == before
 
 
@@ -125,7 +120,8 @@ def test_a_damaged_or_foreign_summary_is_refused(text, earlier):
         zicheck.load(earlier)
 
 
-@pytest.mark.parametrize("command", ["check", "zeros", "d0", "residuals", "simulate", "compare"])
+@pytest.mark.filterwarnings("ignore:--within was not used")
+@pytest.mark.parametrize("command", ANALYSES)
 def test_each_command_fits_the_schema_and_writes_the_files_foreseen(command, sample_data):
     options = {"held_out": "held_out", "within": "batch", "genes": ["gene1", "gene2"]}
     result = getattr(zicheck, command)(sample_data / "demo.h5ad", **options)
@@ -133,7 +129,7 @@ def test_each_command_fits_the_schema_and_writes_the_files_foreseen(command, sam
     validator.check_schema(validator.schema)
     validator.validate(json.loads(files.json_text(result.summary)))
     assert not validator.is_valid(result.summary | {"verdict": "fine"})
-    assert {f"{name}.tsv" for name in result.tables} <= set(folder.file_names(command))
+    assert {f"{name}.tsv" for name in result.tables} <= set(file_names(command, within=True))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pytest
 import zicheck
 from zicheck.findings import VERDICTS
 from zicheck.outputs import wording
-from zicheck.outputs.gate import tripped
 from zicheck.outputs.sections import summary_sections
 from zicheck.outputs.terminal import terminal_text
 
@@ -48,17 +47,3 @@ def test_names_stay_text(awkward):
         assert text.replace("\n", "").isprintable()
         assert name in text or not name.isprintable()
     assert "\\x1b[2Jwipe\\x9b" in text
-
-
-@pytest.mark.parametrize(
-    ("verdict", "hits"),
-    [
-        ("no_excess", ["no_excess"]),
-        ("isolated_excess", ["isolated_excess"]),
-        ("widespread_excess", ["isolated_excess", "widespread_excess"]),
-        ("cannot_tell", ["cannot_tell"]),
-    ],
-)
-def test_which_codes_a_verdict_trips(verdict, hits):
-    summary = {"verdict": verdict, "findings": [{"code": "means_misfit"}]}
-    assert tripped(summary, [*VERDICTS, "unused_pi", "means_misfit"]) == [*hits, "means_misfit"]

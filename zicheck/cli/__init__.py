@@ -1,4 +1,4 @@
-"""The command line: it parses, calls the API and renders."""
+"""The command line: it parses the arguments, runs a command and prints the result."""
 
 import gc
 import sys
@@ -14,13 +14,10 @@ def main() -> None:
             from zicheck.cli.commands import app
 
         app(prog_name="zicheck")
-    except ZicheckError as error:
-        streams.say(f"error: {error}")
-        sys.exit(error.exit_status)
     except KeyboardInterrupt:
         sys.exit(130)
-    except Exception:
-        streams.say_bug()
-        sys.exit(1)
+    except Exception as error:
+        streams.say_error(error)
+        sys.exit(error.exit_status if isinstance(error, ZicheckError) else 1)
     finally:
-        gc.freeze()  # spares the interpreter's last collections
+        gc.freeze()  # Python then skips its garbage collection at exit, which takes time

@@ -1,5 +1,6 @@
 """The commands and their help. Nothing numeric is imported until one of them runs."""
 
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,22 +8,31 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from zicheck.catalogue import ANALYSES
 from zicheck.cli import process, streams
-from zicheck.cli.flags import FLAGS, settings, settle, with_flags
+from zicheck.cli.flags import settings, settle, with_flags
 from zicheck.errors import UsageError
-from zicheck.options import Options, flag
+from zicheck.options import Options
 from zicheck.version import __version__
 
 File = Annotated[
     str, typer.Argument(metavar="FILE", help="Counts, with or without a decoder; - for stdin.")
 ]
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE", help="One file, or several; - for stdin.")
+    list[str] | None, typer.Argument(metavar="FILE", help="One file, or several; - for stdin.")
+]
+Folders = Annotated[
+    list[str], typer.Argument(metavar="DIR DIR", help="Two or more folders that --out wrote.")
 ]
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A folder that --out wrote.")]
 
 
+_RESULT_FLAGS = ("out", "force", "format", "fail_on", "quiet")
+
+
 class _CheckByDefault(TyperGroup):
+    """Takes `zicheck FILE` for `zicheck check FILE`, unless FILE looks like a mistyped command."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         own = [option for parameter in self.get_params(ctx) for option in parameter.opts]
         if args and args[0] not in (*self.commands, *own):
@@ -62,7 +72,7 @@ def zicheck(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Does the negative binomial explain the zeros in single-cell counts, and if not, why not?
+    """Which likelihood suits single-cell counts, does the model fit, and where are extra zeros?
 
     `zicheck FILE...` is `zicheck check FILE...`.
 
@@ -70,103 +80,95 @@ def zicheck(
     """
 
 
-def _command(panel: str, *examples: str) -> Any:
+def _command(
+    panel: str, flags: Sequence[str], examples: Sequence[str], reads_counts: bool = False
+) -> Callable[[Callable[..., None]], Any]:
+    """`flags` are those beyond the fields of `Options`, which any command that reads counts has."""
     register = app.command(rich_help_panel=panel, epilog=_examples(*examples))
-    return lambda function: register(with_flags(function))
+    return lambda function: register(with_flags(function, flags, reads_counts))
 
 
-def _run(command: str, arguments: list[str], given: dict[str, Any]) -> None:
+def _run(action: str, given: dict[str, Any], *arguments: str) -> None:
+    """`action` names a function of `runs`."""
     given = settle(given)
-    for name in given:
-        if command not in (*FLAGS[name].commands, "inspect") and "quiet" not in given:
-            streams.say(f"note: {flag(name)} is for {', '.join(FLAGS[name].commands)}")
     Options(**settings(given))  # refuses bad settings before any slow import
     with process.importing():
         from zicheck.cli import runs
 
-    raise typer.Exit(runs.run(command, arguments, given))
+    raise typer.Exit(getattr(runs, action)(given, *arguments))
 
 
-@_command(
-    "Verdict",
-    "check fit.h5ad --by cell_type --held-out held_out --out results",
-    "check counts.h5ad --mean fit.h5:mu --theta fit.h5:theta",
-    "check a.h5ad b.h5ad --out results --fail-on widespread_excess",
-)
-def check(files: Files, **given: Any) -> None:
-    """Every check, and a verdict."""
-    for word in files:
-        if word in _NAMES and not Path(word).exists():
-            raise UsageError(word, "is a command, not a file", f"Put it first: zicheck {word} ...")
-    _run("check", files, given)
+def _add_analysis(name: str) -> None:
+    def one_file(file: File, **given: Any) -> None:
+        _run("analyse", given, name, file)
+
+    def any_files(files: Files = None, **given: Any) -> None:
+        files = files or []
+        for word in files:
+            if word in _command_names() and not Path(word).exists():
+                advice = f"Put it first: zicheck {word} ..."
+                raise UsageError(word, "is a command, not a file", advice)
+        if len(files) == 1 and not given["samples"]:
+            _run("analyse", given, name, *files)
+        else:
+            _run("batch", given, *files)
+
+    analysis = ANALYSES[name]
+    function: Callable[..., None] = any_files if analysis.judges else one_file
+    function.__name__, function.__doc__ = name, analysis.purpose
+    panel = "Verdict" if analysis.judges else "Single checks"
+    flags = (*_RESULT_FLAGS, "samples") if analysis.judges else _RESULT_FLAGS
+    examples = [f"{name} {arguments}" for arguments in analysis.examples]
+    _command(panel, flags, examples, reads_counts=True)(function)
 
 
-@_command("Single checks", "zeros fit.h5ad --out results")
-def zeros(file: File, **given: Any) -> None:
-    """Observed against expected zeros: overall, per gene and per cell."""
-    _run("zeros", [file], given)
+def _command_names() -> list[str]:
+    return [command.callback.__name__ for command in app.registered_commands if command.callback]
 
 
-@_command("Single checks", "d0 fit.h5ad --held-out held_out", "d0 fit.h5ad --format tsv")
-def d0(file: File, **given: Any) -> None:
-    """The standardised discrepancy D0 and exact tails: overall and per gene."""
-    _run("d0", [file], given)
+for _name in ANALYSES:
+    _add_analysis(_name)
 
 
-@_command("Single checks", "residuals fit.h5ad --by cell_type --by batch")
-def residuals(file: File, **given: Any) -> None:
-    """Zero residuals by predicted mean, library size and annotations."""
-    _run("residuals", [file], given)
-
-
-@_command("Single checks", "simulate fit.h5ad --replicates 2000 --seed 1")
-def simulate(file: File, **given: Any) -> None:
-    """Replicates from the decoder: central range and plus-one tails."""
-    _run("simulate", [file], given)
-
-
-@_command(
-    "Single checks",
-    "compare counts.h5ad --genes CD3E,MS4A1 --covariates batch",
-    "compare gene.csv --method moments",
-)
-def compare(file: File, **given: Any) -> None:
-    """Poisson, NB, ZIP, ZINB and hurdle fits per gene, with count frequencies."""
-    _run("compare", [file], given)
-
-
-@_command("Files", "inspect fit.h5ad")
+@_command("Files", ("format", "quiet"), ["inspect fit.h5ad"], reads_counts=True)
 def inspect(file: File, **given: Any) -> None:
     """What the file holds, what would be used, and the command to run."""
-    _run("inspect", [file], given)
+    _run("inspect", given, file)
 
 
-@_command("Files", "export counts.h5ad fit.h5ad --model scvi_model")
+@_command(
+    "Files", ("force", "quiet"), ["export counts.h5ad fit.h5ad --model scvi"], reads_counts=True
+)
 def export(
     file: File,
     dest: Annotated[str, typer.Argument(metavar="DEST", help="The .h5ad to write.")],
     **given: Any,
 ) -> None:
     """Counts and a decoder's parameters as a plain .h5ad."""
-    _run("export", [file, dest], given)
+    _run("export", given, file, dest)
 
 
-@_command("Finished checks", "versus results_nb results_zinb")
-def versus(first: Folder, second: Folder, **given: Any) -> None:
-    """Two finished checks of the same cells, side by side."""
-    _run("versus", [first, second], given)
+@_command(
+    "Finished checks",
+    ("out", "force", "format", "quiet"),
+    ["versus results_nb results_zinb", "versus sweep/* --out ranking"],
+)
+def versus(folders: Folders, **given: Any) -> None:
+    """Finished checks of the same cells, side by side."""
+    _run("versus", given, *folders)
 
 
-@_command("Finished checks", "gate results --fail-on isolated_excess --fail-on means_misfit")
+@_command(
+    "Finished checks",
+    ("fail_on", "quiet"),
+    ['gate results --fail-on poor_fit --fail-on "genes_excess>10"'],
+)
 def gate(folder: Folder, **given: Any) -> None:
     """Apply --fail-on to a finished check, or to each of a batch."""
-    _run("gate", [folder], given)
+    _run("gate", given, folder)
 
 
-@_command("Finished checks", "schema > summary.schema.json")
+@_command("Finished checks", (), ["schema > summary.schema.json"])
 def schema(**given: Any) -> None:
     """Print the JSON Schema of summary.json."""
-    _run("schema", [], given)
-
-
-_NAMES = [command.callback.__name__ for command in app.registered_commands if command.callback]
+    _run("schema", given)

@@ -2,183 +2,157 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from dataclasses import fields
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from zicheck import limits
-from zicheck.errors import UsageError
+from zicheck.catalogue import uses_option
+from zicheck.errors import UsageError, listing
 from zicheck.findings import GATE_CODES
-from zicheck.options import Options, flag
+from zicheck.options import CHOICES, OPTION_TYPES, Options, choice, flag
 
-ANALYSES = ("check", "zeros", "d0", "residuals", "simulate", "compare")
-_READERS = (*ANALYSES, "inspect", "export")
 _DEFAULTS = {field.name: field.default for field in fields(Options)}
+_CHOICES = CHOICES | {"format": ("text", "json", "tsv")}
+# The types of the flags that are not fields of `Options`. A list can be given several times.
+_TYPES = OPTION_TYPES | {"fail_on": list} | dict.fromkeys(("force", "quiet", "verbose"), bool)
 
 
-@dataclass(frozen=True)
-class Flag:
-    kind: type  # `list` is repeatable, and takes comma lists
-    metavar: str | None
+class Flag(NamedTuple):
     help: str
-    commands: Sequence[str] = _READERS  # those that use it
-    choices: Sequence[str] = ()
+    metavar: str = " "  # how --help shows the value
 
 
-_CHECK = ("check",)
-_GROUPS = {
+_PANELS = {
     "Counts": {
         "counts": Flag(
-            str, "E", "The raw counts. E is a path in the file, a name, a file or FILE:path."
+            "The raw counts. E is a path in the file, a name, a file or FILE:path.", "E"
         ),
-        "genes": Flag(list, "A,B", "Only these genes: names, or a boolean annotation."),
-        "genes_in": Flag(
-            str, None, "The orientation, where a file does not tell.", choices=("rows", "columns")
-        ),
-        "held_out": Flag(str, "E", "True for cells, or entries, not trained on."),
+        "genes": Flag("Only these genes: names, or a boolean annotation.", "A,B"),
+        "genes_in": Flag("The orientation, where a file does not tell."),
+        "held_out": Flag("True for cells, or entries, not trained on.", "E"),
+        "samples": Flag("A table with a row for each file: file, sample and any options.", "SHEET"),
     },
     "Decoder": {
-        "mean": Flag(str, "E", "Means: cells × genes, draws × cells × genes, or per gene."),
-        "theta": Flag(str, "E", "Dispersion, where the variance is mu + mu²/theta."),
-        "alpha": Flag(str, "E", "Dispersion, where the variance is mu + alpha·mu²."),
-        "log_theta": Flag(str, "E", "The natural logarithm of theta."),
-        "pi": Flag(str, "E", "A ZINB decoder's extra-zero probability."),
-        "pi_logit": Flag(str, "E", "The same as a logit."),
-        "scale_by_library": Flag(bool, " ", "Rescale each cell's means to its total count."),
-        "model": Flag(str, "DIR|builtin", "A saved scvi-tools model, or the built-in one."),
-        "trust_model": Flag(bool, " ", "Unpickle the model in full, which can run its code."),
-        "latent": Flag(
-            str, None, "Hold latent states fixed, or draw them.", choices=("fixed", "posterior")
-        ),
-        "covariates": Flag(list, "A,B", "Cell annotations for compare and the built-in model."),
+        "mean": Flag("Means: cells × genes, draws × cells × genes, or per gene.", "E"),
+        "theta": Flag("Dispersion, where the variance is mu + mu²/theta.", "E"),
+        "alpha": Flag("Dispersion, where the variance is mu + alpha·mu².", "E"),
+        "log_theta": Flag("The natural logarithm of theta.", "E"),
+        "pi": Flag("A ZINB decoder's extra-zero probability.", "E"),
+        "pi_logit": Flag("The same as a logit.", "E"),
+        "scale_by_library": Flag("Rescale each cell's means to its total count."),
+        "model": Flag("A saved scvi-tools model, or the built-in one.", "DIR|builtin"),
+        "trust_model": Flag("Unpickle the model in full, which can run its code."),
+        "latent": Flag("Hold latent states fixed, or draw them."),
+        "covariates": Flag("Cell annotations for compare and the built-in model.", "A,B"),
     },
     "Checks": {
-        "by": Flag(
-            list,
-            "KEY",
-            "Also group cells by this annotation. Repeatable.",
-            ("check", "residuals", "simulate", "export"),
-        ),
-        "within": Flag(str, "KEY", "A verdict for each group of this annotation too.", _CHECK),
-        "replicates": Flag(int, "R", "Replicates, and draws of posterior latent states."),
-        "bootstrap": Flag(int, "R", "Refits of simulated NB counts per flagged gene.", _CHECK),
-        "seed": Flag(int, "N", "The seed of all that is random."),
-        "method": Flag(
-            str, None, "Maximum likelihood or moments.", ("compare",), ("ml", "moments")
-        ),
-        "offset": Flag(str, "decoder|library|none|E", "Each cell's exposure.", ("compare",)),
+        "by": Flag("Also group cells by this annotation. Repeatable.", "KEY"),
+        "within": Flag("A verdict for each group of this annotation too.", "KEY"),
+        "replicates": Flag("Replicates, and draws of posterior latent states.", "R"),
+        "bootstrap": Flag("Refits of simulated NB counts per flagged gene.", "R"),
+        "seed": Flag("The seed of all that is random.", "N"),
+        "method": Flag("Maximum likelihood or moments."),
+        "offset": Flag("Each cell's exposure.", "decoder|library|none|E"),
     },
     "Thresholds of the verdict": {
-        "fdr": Flag(float, "X", "The false discovery rate.", _CHECK),
-        "min_mean": Flag(float, "X", "Test only genes with at least this mean."),
-        "min_nonzero": Flag(int, "N", "Test only genes non-zero in this many cells."),
-        "min_pi": Flag(float, "X", "An excess needs this share of extra zeros.", _CHECK),
-        "min_extra_zeros": Flag(float, "N", "An excess needs this many extra zeros.", _CHECK),
-        "min_gain": Flag(float, "X", "An excess needs this log-likelihood gain per cell.", _CHECK),
-        "clear_pi": Flag(float, "X", "no_excess needs pi's interval below this.", _CHECK),
+        "fdr": Flag("The false discovery rate.", "X"),
+        "min_mean": Flag("Test only genes with at least this mean.", "X"),
+        "min_nonzero": Flag("Test only genes non-zero in this many cells.", "N"),
+        "min_pi": Flag("An excess needs a pi of at least this.", "X"),
+        "min_extra_zeros": Flag("An excess needs this many extra zeros.", "N"),
+        "min_gain": Flag("An excess needs this log-likelihood gain per cell.", "X"),
+        "clear_pi": Flag("no_excess needs pi's interval below this.", "X"),
     },
     "Output": {
-        "out": Flag(str, "DIR", "Write the results to this folder.", ANALYSES),
-        "force": Flag(bool, " ", "Replace earlier results.", (*ANALYSES, "export")),
-        "format": Flag(
-            str,
-            None,
-            "What to print: a summary (default), JSON, or the main table.",
-            (*ANALYSES, "inspect", "versus"),
-            ("text", "json", "tsv"),
-        ),
-        "sample_name": Flag(str, "NAME", "The name in reports; by default the file's.", ANALYSES),
+        "out": Flag("Write the results to this folder.", "DIR"),
+        "force": Flag("Replace earlier results."),
+        "format": Flag("What to print: a summary (default), JSON, or the main table."),
+        "sample_name": Flag("The name in reports; by default the file's.", "NAME"),
         "fail_on": Flag(
-            list, "CODE", "Exit 4 on this verdict or finding. Repeatable.", (*ANALYSES, "gate")
+            'Exit 4 on a verdict, a finding, poor_fit, or such as "genes_excess>10". Repeatable.',
+            "CONDITION",
         ),
-        "quiet": Flag(
-            bool,
-            " ",
-            "No progress or notices; with --out, no summary.",
-            (*_READERS, "versus", "gate"),
-        ),
+        "quiet": Flag("No progress or notices; with --out, no summary."),
     },
     "Resources": {
-        "threads": Flag(int, "N", "Threads; by default all the cores allowed."),
-        "max_memory": Flag(
-            str, "SIZE", f"Such as 500M or 8G; by default {limits.DEFAULT_MEMORY >> 30}G."
-        ),
-        "scheduler": Flag(str, "ADDRESS|local", "Run on a Dask cluster."),
+        "threads": Flag("Threads; by default all the cores allowed.", "N"),
+        "max_memory": Flag(f"Such as 500M; by default {limits.DEFAULT_MEMORY >> 30}G.", "SIZE"),
+        "scheduler": Flag("Run on a Dask cluster.", "ADDRESS|local"),
     },
 }
-FLAGS = {name: spec for group in _GROUPS.values() for name, spec in group.items()}
+FLAGS = {name: spec for panel in _PANELS.values() for name, spec in panel.items()}
 
 
-def _default(name: str) -> Any:
-    if FLAGS[name].kind in (int, float):
-        return _DEFAULTS[name]
-    return False if FLAGS[name].kind is bool else None
-
-
-def _parameter(name: str, panel: str, command: str) -> inspect.Parameter:
-    spec = FLAGS[name]
-    words = GATE_CODES if name == "fail_on" else spec.choices
+def _parameter(name: str, panel: str, hidden: bool) -> inspect.Parameter:
+    """Every flag with a value is declared as a list: typer would keep only the last of several."""
+    kind, choices = _TYPES.get(name, str), _CHOICES.get(name, ())
+    words = GATE_CODES if name == "fail_on" else choices
 
     def complete(incomplete: str) -> list[str]:
         return [word for word in words if word.startswith(incomplete)]
 
+    has_default = kind in (int, float) and _DEFAULTS[name] is not None
     option = typer.Option(
         flag(name),
-        help=spec.help,
-        metavar="|".join(spec.choices) or spec.metavar,
+        help=FLAGS[name].help + (f" Default: {_DEFAULTS[name]}." if has_default else ""),
+        metavar="|".join(choices) or FLAGS[name].metavar,
         rich_help_panel=panel,
-        hidden=command not in spec.commands,
-        show_default=spec.kind in (int, float) and _default(name) is not None,
+        hidden=hidden,
+        show_default=False,
         autocompletion=complete if words else None,
     )
-    kind: Any = {list: list[str] | None, bool: bool}.get(spec.kind, spec.kind | None)
+    declared = {bool: bool, int: list[int] | None, float: list[float] | None}
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=_default(name),
-        annotation=Annotated[kind, option],
+        default=False if kind is bool else None,
+        annotation=Annotated[declared.get(kind, list[str] | None), option],
     )
 
 
-def with_flags(function: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the command's options in place of its `**given`.
+def with_flags(
+    function: Callable[..., None], own: Sequence[str], reads_counts: bool
+) -> Callable[..., None]:
+    """Gives the function a signature with its flags in place of `**given`, for typer to read.
 
-    Commands that read counts accept each other's settings, hidden, so that a script can pass
-    one list of options to all of them.
+    A command that reads counts accepts every field of `Options`, so that a script can pass one
+    list of options to all of them. Its help hides those that it does not use.
     """
-    command = function.__name__
     *parameters, _ = inspect.signature(function).parameters.values()
-    for panel, group in _GROUPS.items():
-        for name, spec in group.items():
-            if command in spec.commands or (command in _READERS and name in _DEFAULTS):
-                parameters.append(_parameter(name, panel, command))
+    for panel, flags in _PANELS.items():
+        for name in flags:
+            if name in own or (reads_counts and name in _DEFAULTS):
+                hidden = name not in own and not uses_option(function.__name__, name)
+                parameters.append(_parameter(name, panel, hidden))
     function.__dict__["__signature__"] = inspect.Signature(parameters)
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return function
 
 
-def settle(given: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, with choices in lower case."""
-    settled = {}
-    for name, value in given.items():
-        spec = FLAGS[name]
-        if value is None or value == _default(name):
+def settle(parsed: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given: a list of values for a repeatable one, else its one value."""
+    given = {}
+    for name, values in parsed.items():
+        if not values:
             continue
-        if value in ("", [""]):
+        if values is not True and "" in values:
             raise UsageError(flag(name), "is empty", "Give a value, or leave the option out.")
-        if spec.choices and (value := value.lower()) not in spec.choices:
-            advice = f"Give {' or '.join(spec.choices)}."
-            raise UsageError(flag(name), f"{value!r} is not a choice", advice)
-        if name in ("model", "offset") and value.lower() in (
-            "builtin",
-            "decoder",
-            "library",
-            "none",
-        ):
-            value = value.lower()
-        settled[name] = value
-    return settled
+        is_single = _TYPES.get(name) not in (bool, list)
+        given[name] = _only_value(name, values) if is_single else values
+    if "format" in given:
+        given["format"] = choice("format", given["format"], _CHOICES["format"])
+    return given
+
+
+def _only_value(name: str, values: list[Any]) -> Any:
+    if len(distinct := list(dict.fromkeys(map(str, values)))) > 1:
+        advice = "Give it once."
+        if name == "model":
+            advice += " To compare models, check each with --out, then run `zicheck versus`."
+        raise UsageError(flag(name), f"takes one value, and got {listing(distinct)}", advice)
+    return values[0]
 
 
 def settings(given: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Settings that suit a process of our own, and that a library must leave alone."""
+"""Process-wide settings. The command line may change them; the library must not."""
 
 import gc
 import io
@@ -25,7 +25,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules live to the end, so searching them for garbage only costs time."""
+    """Turns garbage collection off during imports, which create many objects and free none."""
     loaded = len(sys.modules)
     gc.disable()
     try:

@@ -1,125 +1,70 @@
-"""What each command does once it is parsed. Each function returns the exit status."""
+"""What each command prints once it is parsed. Each function returns the exit status."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from zicheck import api
+from zicheck.catalogue import ANALYSES
 from zicheck.cli import streams
 from zicheck.cli.flags import settings
-from zicheck.columns import MAIN_TABLE
-from zicheck.errors import InputError, UsageError, ZicheckError
-from zicheck.findings import VERDICTS
+from zicheck.commands import single
+from zicheck.commands.batch import run_batch
+from zicheck.commands.gates import Gate
+from zicheck.errors import InputError, ZicheckError
 from zicheck.options import Options
-from zicheck.outputs import files, folder, listings
-from zicheck.outputs.gate import gate_codes, require_verdict, tripped
-from zicheck.outputs.samples import sample_names, samples_table
+from zicheck.outputs import files, listings
+from zicheck.outputs.folder import Destination
+from zicheck.outputs.ownership import REPORT, SAMPLES, SUMMARY
+from zicheck.outputs.samples import Summary, samples_table
 from zicheck.outputs.sections import summary_sections
-from zicheck.outputs.tsv import tsv_chunks
+from zicheck.result import ResultData
 
-Given = dict[str, Any]
+Given = dict[str, Any]  # the options that were given, by name
 GATE_TRIPPED = 4
 
 
-def run(command: str, arguments: list[str], given: Given) -> int:
-    given["fail_on"] = gate_codes(given.get("fail_on", ()))
-    if command not in MAIN_TABLE:
-        return _OTHERS[command](given, *arguments)
-    if command != "check" and (verdicts := [c for c in given["fail_on"] if c in VERDICTS]):
-        problem = f"`{command}` gives no verdict, so {verdicts[0]} could never trip"
-        raise UsageError("--fail-on", problem, "Use `zicheck check`.")
-    given["out"] = Path(given["out"]).expanduser() if "out" in given else None
-    inputs = files.input_paths(arguments, given)
-    if len(arguments) > 1:
-        return _batch(arguments, given, inputs)
-    if given["out"]:
-        folder.files_to_replace(given["out"], folder.file_names(command), "force" in given, inputs)
-    result = _analyse(command, arguments[0], given, inputs)
-    main = result.tables[MAIN_TABLE[command]]
+def analyse(given: Given, command: str, file: str) -> int:
+    analysis, destination = ANALYSES[command], _destination(given)
+    if rule := _gate(given):
+        rule.require_command(command)
+    with streams.working("quiet" in given) as progress:
+        options = Options(**settings(given), progress=progress)
+        result = single.run(command, file, options, destination)
+    main = result.tables[analysis.tables[0]]
     _show(given, lambda: summary_sections(result), result.summary, lambda: main)
-    if given["out"]:
-        report = given["out"] / folder.REPORT
-        _notice(given, f"results are in {given['out']}" + f"; open {report}" * (command == "check"))
-    elif command == "check" and given.get("format", "text") == "text":
+    if destination:
+        page = f"; open {destination.folder / REPORT}" if analysis.judges else ""
+        _notice(given, f"results are in {destination.folder}{page}")
+    elif analysis.judges and given.get("format", "text") == "text":
         _notice(given, "nothing was written; --out DIR gives the report and the tables")
-    return _apply_gate(result.summary, given["fail_on"])
+    return _gate_status(rule, rule.tripped, result.summary) if rule else 0
 
 
-def _analyse(
-    command: str, file: str, given: Given, inputs: list[Path], label: str = ""
-) -> api.Result:
-    with streams.working("quiet" in given, label) as progress:
-        result = api.run(command, file, Options(**settings(given), progress=progress))
-        if given["out"]:
-            files.save(result, given["out"], "force" in given, inputs)
-    return result
+def batch(given: Given, *paths: str) -> int:
+    rule, destination, statuses = _gate(given), _destination(given), []
 
+    def finished(name: str, outcome: ResultData | Exception) -> None:
+        if isinstance(outcome, ResultData):
+            statuses.append(_gate_status(rule, rule.tripped, outcome.summary) if rule else 0)
+            return
+        streams.say_error(outcome)
+        statuses.append(InputError.exit_status if isinstance(outcome, ZicheckError) else 1)
+        if destination and (destination.folder / name / SUMMARY).exists():
+            streams.say(f"{destination.folder / name} still holds the results of an earlier run")
 
-def _show(given: Given, sections: Callable, document: Any, table: Callable) -> None:
-    if "format" in given or not ("quiet" in given and given.get("out")):
-        streams.show(given.get("format", "text"), sections, document, table)
-
-
-def _notice(given: Given, message: str) -> None:
-    if "quiet" not in given:
-        streams.say(message)
-
-
-def _apply_gate(summary: dict[str, Any], codes: list[str]) -> int:
-    sample, verdict = summary["sample"], summary.get("verdict")
-    if hits := tripped(summary, codes):
-        shown = f" (the verdict is {verdict})" if verdict else ""
-        streams.say(f"{sample}: --fail-on tripped by {', '.join(hits)}{shown}")
-        return GATE_TRIPPED
-    if codes and verdict == "cannot_tell":
-        streams.say(
-            f"{sample}: the gate passes, but the verdict is cannot_tell, so an excess is not "
-            "ruled out. Add --fail-on cannot_tell to stop on that."
-        )
-    return 0
-
-
-def _worst(statuses: list[int]) -> int:
-    """A bug comes before unusable input, and that before a tripped gate."""
-    return min(filter(None, statuses), default=0)
-
-
-def _batch(paths: list[str], given: Given, inputs: list[Path]) -> int:
-    if "sample_name" in given:
-        advice = "Leave it out: each sample is named after its file."
-        raise UsageError("--sample-name", "cannot name several files", advice)
-    out, force, names = given["out"], "force" in given, sample_names(paths)
-    if out:
-        folder.files_to_replace(out, [folder.SAMPLES], force, inputs, names)
-        for name in names:
-            folder.files_to_replace(out / name, folder.file_names("check"), force, inputs)
-    summaries, statuses = [], []
-    for number, (path, name) in enumerate(zip(paths, names, strict=True), 1):
-        own = given | {"sample_name": name, "out": out and out / name}
-        try:
-            label = f"{name} ({number}/{len(paths)}): "
-            summaries.append(_analyse("check", path, own, inputs, label).summary)
-            statuses.append(_apply_gate(summaries[-1], given["fail_on"]))
-        except Exception as error:
-            if isinstance(error, ZicheckError):
-                streams.say(f"error: {error}")
-            else:
-                streams.say_bug()
-            statuses.append(InputError.exit_status if isinstance(error, ZicheckError) else 1)
-            reason = " ".join(str(error).split("\n"))
-            summaries.append({"sample": name, "input": {"file": path}, "error": reason})
-            if out and folder.own_files(out / name):
-                streams.say(f"{out / name} still holds the results of an earlier run")
+    with streams.working("quiet" in given) as progress:
+        options = Options(**settings(given), progress=progress)
+        summaries = run_batch(paths, given.get("samples"), options, destination, finished)
     samples = samples_table(summaries)
-    if out:
-        folder.publish(out, {folder.SAMPLES: tsv_chunks(samples)}, force, inputs, names)
     _show(given, lambda: listings.batch_sections(samples), summaries, lambda: samples)
-    if out:
-        _notice(given, f"results are in {out}: {folder.SAMPLES}, and a folder for each sample")
+    if destination:
+        top = destination.folder
+        _notice(given, f"{top} has {SAMPLES} and a folder for each sample; open {top / REPORT}")
     return _worst(statuses)
 
 
-def _inspect(given: Given, file: str) -> int:
+def inspect(given: Given, file: str) -> int:
     with streams.working("quiet" in given) as progress:
         found = api.inspect(file, **settings(given), progress=progress)
     sections, table = listings.inspection_sections, listings.inspection_table
@@ -127,48 +72,85 @@ def _inspect(given: Given, file: str) -> int:
     return 0
 
 
-def _export(given: Given, file: str, dest: str) -> int:
+def export(given: Given, file: str, dest: str) -> int:
     with streams.working("quiet" in given) as progress:
         api.export(file, dest, force="force" in given, **settings(given), progress=progress)
     _notice(given, f"wrote {dest}")
     return 0
 
 
-def _versus(given: Given, first: str, second: str) -> int:
-    comparison = api.versus(first, second)
+def versus(given: Given, *folders: str) -> int:
+    _destination(given)
+    comparison = api.versus(*folders, out=given.get("out"), force="force" in given)
     sections, table = listings.versus_sections, listings.versus_table
     _show(given, lambda: sections(comparison), comparison, lambda: table(comparison))
+    if "out" in given:
+        _notice(given, f"the comparison is in {given['out']}")
     return 0
 
 
-def _gate(given: Given, place: str) -> int:
-    top, statuses = Path(place).expanduser(), []
-    batch = folder.sample_statuses(top)
-    for name, status in (batch or {"": "ok"}).items():
-        if status != "ok":
-            streams.say(f"error: {name}: its check failed; see {top / folder.SAMPLES}")
-            statuses.append(InputError.exit_status)
-            continue
-        summary = files.load_summary(top / name)
-        require_verdict(summary, str(top / name))
-        if not given["fail_on"]:
-            advice = "Give what to stop on, such as --fail-on isolated_excess."
-            raise UsageError("--fail-on", "is missing", advice)
-        statuses.append(_apply_gate(summary, given["fail_on"]))
+def gate(given: Given, folder: str) -> int:
+    rule, statuses = Gate(given.get("fail_on", ())), []
+    for summary in files.load_summaries(Path(folder).expanduser()).values():
+        statuses.append(_gate_status(rule, rule.tripped_by_check, summary))
         if not statuses[-1]:
-            _notice(given, f"{summary['sample']}: passed (the verdict is {summary['verdict']})")
+            _notice(given, f"{summary['sample']}: passed{_evidence(rule, summary)}")
     return _worst(statuses)
 
 
-def _schema(given: Given) -> int:
+def schema(given: Given) -> int:
     streams.emit([files.schema_text()])
     return 0
 
 
-_OTHERS: dict[str, Callable[..., int]] = {
-    "inspect": _inspect,
-    "export": _export,
-    "versus": _versus,
-    "gate": _gate,
-    "schema": _schema,
-}
+def _destination(given: Given) -> Destination | None:
+    if "out" in given:
+        return Destination(Path(given["out"]).expanduser(), "force" in given)
+    if "force" in given:
+        _notice(given, "--force was not used: without --out, nothing is written.")
+    return None
+
+
+def _gate(given: Given) -> Gate | None:
+    return Gate(given["fail_on"]) if "fail_on" in given else None
+
+
+def _gate_status(rule: Gate, tripped_by: Callable[[Summary], list[str]], summary: Summary) -> int:
+    try:
+        tripped = tripped_by(summary)
+    except InputError as error:
+        streams.say_error(error)
+        return error.exit_status
+    sample = summary["sample"]
+    if tripped:
+        streams.say(
+            f"{sample}: --fail-on tripped by {', '.join(tripped)}{_evidence(rule, summary)}"
+        )
+        return GATE_TRIPPED
+    if summary.get("verdict") == "cannot_tell":
+        streams.say(
+            f"{sample}: the gate passes, but the verdict is cannot_tell, so an excess is not "
+            "ruled out. Add --fail-on cannot_tell to stop on that."
+        )
+    return 0
+
+
+def _evidence(rule: Gate, summary: Summary) -> str:
+    facts = [f"{column} is {value:.10g}" for column, value in rule.compared_values(summary).items()]
+    facts += [f"the verdict is {summary['verdict']}"] if "verdict" in summary else []
+    return f" ({'; '.join(facts)})" if facts else ""
+
+
+def _worst(statuses: list[int]) -> int:
+    """A bug (1) comes before unusable input (3), and that before a tripped gate (4)."""
+    return min(filter(None, statuses), default=0)
+
+
+def _show(given: Given, sections: Callable, document: Any, table: Callable) -> None:
+    if given.keys() & {"format", "verbose"} or not given.keys() >= {"quiet", "out"}:
+        streams.show(given.get("format", "text"), sections, document, table)
+
+
+def _notice(given: Given, message: str) -> None:
+    if "quiet" not in given:
+        streams.say(message)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Any, TextIO
 
-from zicheck.errors import InputError
+from zicheck.errors import InputError, ZicheckError
 from zicheck.options import Progress
 from zicheck.outputs.names import printable
 
@@ -24,13 +24,12 @@ def _write(stream: TextIO, chunks: Iterable[str]) -> None:
 
 
 def emit(chunks: Iterable[str]) -> None:
-    """A reader that stops early, as `head` does, is no error and does not change the status."""
-    if sys.stdout.isatty():
-        chunks = (printable(chunk, keep="\t\n") for chunk in chunks)
-    _emit(chunks)
+    """Control codes in names are spelled out: even a pipe may end at a terminal, as in `| head`."""
+    _emit(printable(chunk, keep="\t\n") for chunk in chunks)
 
 
 def _emit(chunks: Iterable[str]) -> None:
+    """A reader that stops early, as `head` does, is no error and does not change the status."""
     try:
         _write(sys.stdout, chunks)
     except BrokenPipeError:
@@ -59,8 +58,12 @@ def say(message: object) -> None:
         _write(sys.stderr, ["zicheck: ", printable(message, keep="\n"), "\n"])
 
 
-def say_bug() -> None:
-    say(f"{traceback.format_exc()}This is a bug in zicheck. Please report it with the text above.")
+def say_error(error: Exception) -> None:
+    if isinstance(error, ZicheckError):
+        say(f"error: {error}")
+    else:
+        trace = "".join(traceback.format_exception(error))
+        say(f"{trace}This is a bug in zicheck. Please report it with the text above.")
 
 
 def _is_screen(stream: TextIO) -> bool:
@@ -68,13 +71,13 @@ def _is_screen(stream: TextIO) -> bool:
 
 
 @contextmanager
-def working(quiet: bool, label: str = "") -> Iterator[Progress | None]:
+def working(quiet: bool) -> Iterator[Progress]:
     """Gives the progress callback, and keeps what libraries print out of the results."""
     with redirect_stdout(sys.stderr):
         if quiet:
-            yield None
+            yield lambda stage, done, total: None
         elif _is_screen(sys.stderr):
-            with _bar(label) as report:
+            with _bar() as report:
                 yield report
         else:
             yield _notices
@@ -86,7 +89,7 @@ def _notices(stage: str, done: int, total: int) -> None:
 
 
 @contextmanager
-def _bar(label: str) -> Iterator[Progress]:
+def _bar() -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
@@ -98,11 +101,11 @@ def _bar(label: str) -> Iterator[Progress]:
     )
     console = Console(stderr=True, color_system=None if os.environ.get("NO_COLOR") else "auto")
     with progress.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(printable(f"{label}reading"), total=None)
+        task = bar.add_task("reading", total=None)
 
         def report(stage: str, done: int, total: int) -> None:
             _notices(stage, done, total)
             if total:
-                bar.update(task, description=printable(label + stage), completed=done, total=total)
+                bar.update(task, description=printable(stage), completed=done, total=total)
 
         yield report

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from zicheck.blocks import Dataset
 from zicheck.builtin.training import fit_builtin, fit_dispersion
+from zicheck.catalogue import ANALYSES
 from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.diagnosis import diagnose, median_total_error
 from zicheck.checks.mistakes import check_decoder
@@ -24,7 +25,7 @@ from zicheck.passes.margins import Margins, count_margins
 from zicheck.passes.offset_bins import OffsetBins
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator, scan
-from zicheck.result import Result, make_table
+from zicheck.result import ResultData, make_table
 from zicheck.verdict.whole import fit_scanned, judge, offset_grid
 from zicheck.verdict.within import judge_within
 
@@ -39,7 +40,7 @@ class _Outcome(NamedTuple):
     findings: list[Finding]
 
 
-def analyse(command: str, dataset: Dataset, options: Options) -> Result:
+def analyse(command: str, dataset: Dataset, options: Options) -> ResultData:
     with _open_run(dataset, options) as opened:
         outcome = _compare(opened) if command == "compare" else _check_zeros(command, opened)
     run, order = outcome.run, list(FINDING_CODES)
@@ -49,7 +50,7 @@ def analyse(command: str, dataset: Dataset, options: Options) -> Result:
     summary = provenance.heading(command, run, outcome.margins) | outcome.summary
     summary |= {"findings": [asdict(found) for found in findings]} | provenance.closing(run)
     tables = {name: make_table(name, columns) for name, columns in outcome.tables.items()}
-    return Result(provenance.plain(summary), tables)
+    return ResultData(provenance.plain(summary), tables)
 
 
 @contextlib.contextmanager
@@ -96,7 +97,8 @@ def _compare(run: Run) -> _Outcome:
 
 def _check_zeros(command: str, run: Run) -> _Outcome:
     dataset, options = run.dataset, run.options
-    judged, grouped = command == "check", command in ("check", "residuals", "simulate")
+    analysis = ANALYSES[command]
+    judged, grouped = analysis.judges, "groups" in analysis.tables
     # Annotations come first, so that a wrong name is refused before any long work.
     names = annotation_names(dataset, tuple(options.by)) if grouped else []
     annotations = [group_cells(dataset, name, "--by") for name in names]
@@ -106,9 +108,9 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     run, counted = _with_complete_decoder(run)
     preview = (counted or count_margins(run, run.sample)) if grouped else None
 
-    by_gene_and_group, by_cell = command in ("check", "residuals"), command in ("check", "zeros")
+    by_gene_and_group, by_cell = "gene_groups" in analysis.tables, "cells" in analysis.tables
     edges = bin_edges(preview.library) if preview else None
-    simulated = command in ("check", "simulate")
+    simulated = analysis.simulates
     accumulators: list[Accumulator] = [
         AverageParameters(run),
         ZeroSums(run, tuple(annotations), edges, by_gene_and_group, by_cell, simulated),

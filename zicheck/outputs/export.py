@@ -20,7 +20,7 @@ from zicheck.execution import advance
 from zicheck.execution.threads import ThreadExecutor
 from zicheck.inputs.annotations import Annotations
 from zicheck.options import Options
-from zicheck.outputs.files import input_paths
+from zicheck.outputs.ownership import file_ids, input_paths
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.groups import annotation_names
 
@@ -39,8 +39,7 @@ def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, forc
         raise UsageError("--latent posterior", "an export holds one latent state per cell", advice)
     if dest.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(str(dest), "an export is always an .h5ad file", "Give it that ending.")
-    backing = getattr(data, "filename", None)  # of a backed AnnData
-    _require_free(dest, [dataset.place, backing], options, force)
+    _require_free(dest, data, options, force)
     obs = _annotations(dataset, options)
     genes = dataset.chosen_genes
     var = pd.DataFrame(index=_names(dataset.genes if genes is None else dataset.genes[genes]))
@@ -65,14 +64,10 @@ def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, forc
         write_elem(file, "var", var)
 
 
-def _require_free(dest: Path, files: list[Any], options: Options, force: bool) -> None:
+def _require_free(dest: Path, data: Any, options: Options, force: bool) -> None:
     if not dest.exists():
         return
-    inputs = input_paths(files, vars(options))
-    if isinstance(options.model, str | os.PathLike):
-        model = Path(options.model).expanduser()
-        inputs += [model, *model.glob("*model.pt"), *model.glob("*adata.h5ad")]
-    if any(os.path.exists(path) and dest.samefile(path) for path in inputs):  # noqa: PTH110
+    if file_ids([dest]) & file_ids(input_paths([data], vars(options))):
         raise InputError(str(dest), "is an input of this run", "Export to another file.")
     if not dest.is_file():
         raise InputError(str(dest), "is not a file", "Name the file to write, such as fit.h5ad.")

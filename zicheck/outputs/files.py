@@ -1,22 +1,27 @@
-"""A result as the files of docs/outputs.md, and back."""
+"""A result's JSON, and reading a result back from the files of docs/outputs.md."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from zicheck.columns import MAIN_TABLE
+from zicheck.catalogue import ANALYSES
+from zicheck.columns import TABLES
 from zicheck.errors import InputError
-from zicheck.outputs.folder import MULTIQC, REPORT, SUMMARY, own_files, publish, read_summary
-from zicheck.outputs.samples import multiqc_table
-from zicheck.outputs.tsv import read_tsv, tsv_chunks
-from zicheck.result import SCHEMA_VERSION, Result
-
-_FILE_OPTIONS = (
-    *("counts", "mean", "theta", "alpha", "log_theta", "pi", "pi_logit"),
-    *("held_out", "offset", "genes"),
+from zicheck.outputs.ownership import (
+    SUMMARY,
+    batch_rows,
+    file_names,
+    header,
+    is_batch,
+    read_summary,
 )
+from zicheck.outputs.samples import failure
+from zicheck.outputs.tsv import read_tsv
+from zicheck.result import SCHEMA_VERSION, ResultData
+
+_RUN_AGAIN = "Run the check again, into another folder."
 
 
 def json_text(value: Any) -> str:
@@ -28,54 +33,40 @@ def schema_text() -> str:
     return (resources.files("zicheck.outputs") / "summary.schema.json").read_text("utf-8")
 
 
-def input_paths(files: Iterable[str], options: dict[str, Any]) -> list[Path]:
-    """Every path that a run may have read, with the file of each `OTHER_FILE:path`."""
-    texts: list[Any] = list(files)
-    for name in _FILE_OPTIONS:
-        value = options.get(name)
-        texts += value if isinstance(value, list | tuple) else [value]
-    named = [str(text) for text in texts if isinstance(text, str | Path)]
-    return [Path(part) for text in named for part in {text, text.rpartition(":")[0]} if part]
-
-
-def report_chunks(result: Result) -> Iterator[str]:
-    from zicheck.outputs.report import report_html  # matplotlib takes half a second to import
-
-    yield report_html(result)
-
-
-def save(result: Result, folder: Path, force: bool, inputs: Collection[Path] = ()) -> None:
-    summary = result.summary
-    contents: dict[str, Iterable[str]] = {
-        f"{name}.tsv": tsv_chunks(table) for name, table in result.tables.items()
-    }
-    if summary["command"] == "check":
-        contents[REPORT] = report_chunks(result)
-        contents[MULTIQC] = [json_text(multiqc_table(summary))]
-    contents[SUMMARY] = [json_text(summary)]
-    own_inputs = input_paths([summary["input"]["file"]], summary["options"])
-    publish(folder, contents, force, [*inputs, *own_inputs])
-
-
 def load_summary(folder: Path) -> dict[str, Any]:
-    summary = read_summary(folder)
-    place, advice = str(folder / SUMMARY), "Run the check again with this version of zicheck."
+    if is_batch(folder):
+        advice = f"Give one sample's folder, such as {folder / batch_rows(folder)[0]['sample']}."
+        raise InputError(str(folder), "holds a batch of samples", advice)
+    summary, place = read_summary(folder), str(folder / SUMMARY)
     if (version := summary.get("schema_version")) != SCHEMA_VERSION:
-        raise InputError(place, f"has schema version {version}, not {SCHEMA_VERSION}", advice)
+        raise InputError(place, f"has schema version {version}, not {SCHEMA_VERSION}", _RUN_AGAIN)
     if missing := [key for key in json.loads(schema_text())["required"] if key not in summary]:
-        raise InputError(place, f"lacks {', '.join(missing)}", advice)
+        raise InputError(place, f"lacks {', '.join(missing)}", _RUN_AGAIN)
     return summary
 
 
-def load(folder: Path, only: Collection[str] | None = None) -> Result:
+def load_summaries(folder: Path) -> dict[str, dict[str, Any]]:
+    """That of one result, or those of a batch by folder name, with a `failure` for a failed one."""
+    if not is_batch(folder):
+        return {"": load_summary(folder)}
+    return {
+        row["sample"]: load_summary(folder / row["sample"])
+        if row["status"] == "ok"
+        else failure(row["sample"], row["file"], row.get("error") or "")
+        for row in batch_rows(folder)
+    }
+
+
+def load(folder: Path, only: Collection[str] | None = None) -> ResultData:
     """The result in a folder, with all its tables or `only` some."""
     summary, tables = load_summary(folder), {}
-    main = folder / f"{MAIN_TABLE[summary['command']]}.tsv"
-    for path in dict.fromkeys([main, *own_files(folder)]):
-        if path.suffix == ".tsv" and (only is None or path.stem in only):
-            try:
-                tables[path.stem] = read_tsv(path)
-            except (OSError, ValueError, TypeError) as error:
-                advice = "Run the check again, with --force."
-                raise InputError(str(path), f"cannot be read ({error})", advice) from error
-    return Result(summary, tables)
+    expected = file_names(summary["command"], "within" in summary)
+    main = ANALYSES[summary["command"]].tables[0]
+    for name in TABLES if only is None else only:
+        path = folder / f"{name}.tsv"
+        try:
+            if name == main or (path.name in expected and header(path)[:3] == [*TABLES[name][:3]]):
+                tables[name] = read_tsv(path)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(str(path), f"cannot be read ({error})", _RUN_AGAIN) from error
+    return ResultData(summary, tables)

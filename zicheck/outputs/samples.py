@@ -1,102 +1,132 @@
-"""One row for each sample: the table over a batch, and the same for MultiQC."""
+"""One row for each sample: a batch's samples.tsv, MultiQC's table, and what gates compare."""
 
 import html
-import itertools
-import os
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from zicheck.columns import Column
-from zicheck.outputs.folder import OWN_NAMES
 from zicheck.outputs.names import printable
-from zicheck.result import sample_name
 
+Summary = dict[str, Any]
+
+
+class SampleColumn(NamedTuple):
+    dtype: str
+    meaning: str
+    read: Callable[[Summary], Any]  # raises KeyError where a summary lacks the value
+    needs_verdict: bool = False  # whether only `check` computes it
+
+
+def _at(*keys: str) -> Callable[[Summary], Any]:
+    def read(value: Any) -> Any:
+        for key in keys:
+            value = (value or {})[key]
+        return value
+
+    return read
+
+
+def _finding_codes(summary: Summary) -> str:
+    return ", ".join(dict.fromkeys(finding["code"] for finding in summary["findings"]))
+
+
+def _median_theta(summary: Summary) -> float:
+    theta = summary["decoder"]["median_theta"]
+    return math.inf if theta is None else theta  # JSON has no infinity for the Poisson limit
+
+
+# New columns go last, so that scripts which count fields keep working.
 SAMPLE_COLUMNS = {
-    "sample": Column("object", "The sample's name, and its folder."),
-    "file": Column("object", "The input, as it was given."),
-    "status": Column("object", "`ok` or `failed`."),
-    "verdict": Column("object", "The whole verdict."),
-    "cells": Column("Int64", "Cells checked."),
-    "genes": Column("Int64", "Genes checked."),
-    "genes_assessed": Column("Int64", "Genes with enough counts for a verdict."),
-    "genes_excess": Column("Int64", "Genes with more zeros than an NB allows."),
-    "excess_points": Column("float64", "Observed minus expected zeros, in percentage points."),
-    "d0": Column("float64", "The same in standard deviations: a diagnostic, not a test."),
-    "findings": Column("object", "What to repair in the decoder, in order."),
-    "error": Column("object", "Why the file could not be checked."),
+    "sample": SampleColumn("object", "The sample's name, and its folder.", _at("sample")),
+    "file": SampleColumn("object", "The input, as it was given.", _at("input", "file")),
+    "status": SampleColumn(
+        "object", "`ok` or `failed`.", lambda summary: "failed" if "error" in summary else "ok"
+    ),
+    "verdict": SampleColumn("object", "The verdict over all genes.", _at("verdict"), True),
+    "cells": SampleColumn("Int64", "Cells checked.", _at("input", "cells")),
+    "genes": SampleColumn("Int64", "Genes checked.", _at("input", "genes")),
+    "genes_assessed": SampleColumn(
+        "Int64", "Genes with enough counts for a verdict.", _at("assessment", "assessed"), True
+    ),
+    "genes_excess": SampleColumn(
+        "Int64", "Genes with more zeros than an NB allows.", _at("gene_verdicts", "excess"), True
+    ),
+    "excess_points": SampleColumn(
+        "float64",
+        "Observed minus expected zeros, in percentage points.",
+        _at("zeros", "excess_points"),
+    ),
+    "d0": SampleColumn(
+        "float64", "The same in standard deviations: a diagnostic, not a test.", _at("zeros", "d0")
+    ),
+    "findings": SampleColumn("object", "What to repair, in order.", _finding_codes),
+    "error": SampleColumn("object", "Why the file could not be checked.", _at("error")),
+    "depth": SampleColumn(
+        "float64",
+        "The mean count per cell, summed over the checked genes.",
+        lambda summary: summary["input"]["total_counts"] / summary["input"]["cells"],
+    ),
+    "zero_fraction": SampleColumn(
+        "float64",
+        "The share of counts that are zero.",
+        lambda summary: summary["zeros"]["observed"] / summary["zeros"]["entries"],
+    ),
+    "median_theta": SampleColumn(
+        "float64", "The decoder's theta for the median tested gene.", _median_theta
+    ),
+    "recommended_likelihood": SampleColumn(
+        "object", "`poisson`, `nb` or `zinb`.", _at("likelihood", "recommended"), True
+    ),
+    "decoder_fit": SampleColumn("object", "`good` or `poor`.", _at("decoder_fit"), True),
+    "cells_flagged": SampleColumn(
+        "Int64", "Cells with extra zeros of their own.", _at("cell_verdicts", "excess"), True
+    ),
 }
 
 
-def sample_names(files: Sequence[str]) -> list[str]:
-    """Each file's stem, led by as many of its folders as tell it from the others."""
-    paths = [Path(os.path.normpath(Path(file).absolute())) for file in files]
-    parts = [
-        ["stdin"] if file == "-" else [*path.parts[1:-1], sample_name(path)]
-        for file, path in zip(files, paths, strict=True)
-    ]
-    names: list[str] = []
-    taken = set(OWN_NAMES)
-    for own in parts:
-        others = [other for other in parts if other != own]
-        depth = 1
-        while depth < len(own) and any(other[-depth:] == own[-depth:] for other in others):
-            depth += 1
-        name = "_".join(own[-depth:])
-        # Some file systems ignore letter case.
-        numbered = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
-        names.append(next(free for free in numbered if free.casefold() not in taken))
-        taken.add(names[-1].casefold())
-    return names
+def failure(sample: str, file: str, error: str) -> Summary:
+    """Stands in a batch for the summary of a sample that could not be checked."""
+    return {"sample": sample, "input": {"file": file}, "error": error}
 
 
-def _measures(summary: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "verdict": summary["verdict"],
-        "cells": summary["input"]["cells"],
-        "genes": summary["input"]["genes"],
-        "genes_assessed": summary["assessment"]["assessed"],
-        "genes_excess": summary["gene_verdicts"]["excess"],
-        "excess_points": summary["zeros"]["excess_points"],
-        "d0": summary["zeros"]["d0"],
-        "findings": ", ".join(dict.fromkeys(finding["code"] for finding in summary["findings"])),
-    }
+def sample_value(summary: Summary, column: str) -> Any:
+    """None where the summary has no such value: it failed, or an earlier version wrote it."""
+    try:
+        return SAMPLE_COLUMNS[column].read(summary)
+    except KeyError:
+        return None
 
 
-def samples_table(summaries: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    """A file that failed stands among the summaries as {sample, input: {file}, error}."""
-    rows = [
-        {"sample": summary["sample"], "file": summary["input"]["file"]}
-        | (
-            {"status": "failed", "error": summary["error"]}
-            if "error" in summary
-            else {"status": "ok", **_measures(summary)}
-        )
-        for summary in summaries
-    ]
-    types = {name: column.dtype for name, column in SAMPLE_COLUMNS.items()}
-    return pd.DataFrame(rows, columns=list(types)).astype(types)
+def samples_table(summaries: Sequence[Summary]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            name: pd.Series([sample_value(each, name) for each in summaries], dtype=column.dtype)
+            for name, column in SAMPLE_COLUMNS.items()
+        }
+    )
 
 
-def multiqc_table(summary: dict[str, Any]) -> dict[str, Any]:
-    """Custom content; MultiQC merges the files that share its id into one table."""
-    measures = {name: value for name, value in _measures(summary).items() if value is not None}
+def multiqc_table(summary: Summary) -> dict[str, Any]:
+    """MultiQC's custom content. It merges the files that share this id into one table."""
+    shown = [name for name in SAMPLE_COLUMNS if name not in ("sample", "file", "status", "error")]
+    values = {name: sample_value(summary, name) for name in shown}
     formats = {"Int64": {"format": "{:,.0f}"}, "float64": {"format": "{:,.2f}"}, "object": {}}
     headers = {
         name: {"title": name.replace("_", " ").capitalize(), "description": column.meaning}
         | formats[column.dtype]
         for name, column in SAMPLE_COLUMNS.items()
-        if name not in ("sample", "file", "status", "error")
+        if name in shown
     }
+    row = {name: value for name, value in values.items() if value not in (None, math.inf)}
     return {
         "id": "zicheck",
         "section_name": "zicheck",
-        "description": "Whether the negative binomial explains each sample's zeros.",
+        "description": "Each sample's likelihood, the fit of its model, and its extra zeros.",
         "plot_type": "table",
         "pconfig": {"id": "zicheck_table", "title": "zicheck: zero checks"},
         "headers": headers,
         # MultiQC puts the sample's name into its page as HTML.
-        "data": {html.escape(printable(summary["sample"])): measures},
+        "data": {html.escape(printable(summary["sample"])): row},
     }
