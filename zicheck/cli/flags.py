@@ -140,7 +140,7 @@ def settle(parsed: dict[str, Any]) -> dict[str, Any]:
         if values is not True and "" in values:
             raise UsageError(flag(name), "is empty", "Give a value, or leave the option out.")
         is_single = _TYPES.get(name) not in (bool, list)
-        given[name] = _only_value(name, values) if is_single else values
+        given[name] = _only_value(name, parsed[name]) if is_single else values
     if "format" in given:
         given["format"] = choice("format", given["format"], _CHOICES["format"])
     return given

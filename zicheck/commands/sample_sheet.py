@@ -15,7 +15,7 @@ from zicheck.errors import InputError, listing
 from zicheck.options import OPTION_TYPES
 
 _COLUMNS = ("file", "sample", *(name for name in OPTION_TYPES if name != "progress"))
-_MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")  # in an option's column
+_MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
 _SWITCHES = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "0", "0.0"), False
 )
@@ -114,14 +114,16 @@ def _row(place: str, columns: list[str | None], fields: list[Any], folder: Path)
     if stray := [str(field) for column, field in filled if column == ""]:
         advice = 'Give each column a heading, and put quotes around a list: "donor,batch".'
         raise InputError(place, f"{listing(stray)} stands under no heading", advice)
-    values = dict(filled)
+    values = {
+        column: field
+        for column, field in filled
+        if column == "sample" or not (isinstance(field, str) and field in _MISSING)
+    }
     if "file" not in values:
         raise InputError(place, "names no file", "Fill in its `file`, or delete the row.")
     data, name = _located(place, values.pop("file"), folder), values.pop("sample", None)
     options = tuple(
-        (option, _option_value(place, option, value, folder))
-        for option, value in values.items()
-        if not (isinstance(value, str) and value in _MISSING)
+        (option, _option_value(place, option, value, folder)) for option, value in values.items()
     )
     return Row(place, data, None if name is None else str(name), options)
 
