@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from zicheck.errors import InputError, listing
@@ -19,7 +20,7 @@ _MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
 _SWITCHES = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "0", "0.0"), False
 )
-_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(\d{1,2}|\d{4,})")  # not 1,000, which may be a thousand
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,000 and 1.000 can each mean 1 or 1000
 
 
 class Row(NamedTuple):
@@ -135,13 +136,12 @@ def _option_value(place: str, option: str, value: Any, folder: Path) -> Any:
             raise InputError(place, f"{option} is {text!r}", "Give true or false.")
         return _SWITCHES[text.lower()]
     if kind in (int, float):
-        try:
-            number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
-        except ValueError:
-            problem = f"{option} is {text!r}, which is not a number"
-            raise InputError(place, problem, "Give a plain number, such as 0.05.") from None
+        number = np.asarray(pd.to_numeric(text.replace(",", "."), errors="coerce")).item()
+        if pd.isna(number) or _THOUSANDS.fullmatch(text):
+            problem = f"{option} is {text!r}, which is not a plain number"
+            raise InputError(place, problem, "Write it as 0.05, or as 1000 with no separator.")
         # A spreadsheet or pandas may write 500 as 500.0.
-        return int(text) if text.isdecimal() else int(number) if number.is_integer() else number
+        return int(number) if float(number).is_integer() else number
     if not isinstance(value, str) or value.lower() == "builtin":
         return value
     if option == "model":
