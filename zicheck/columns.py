@@ -54,6 +54,7 @@ COLUMNS = {
     "set_aside": _whole("Unusually large counts left out of the verdict's fits."),
     "verdict": _text("`excess`, `no_excess` or `cannot_tell`."),
     "cause": _text("What explains a surplus of zeros that is not `excess`."),
+    "zinb_gain": _real("What a ZINB adds to the NB's log-likelihood per cell, less chance."),
     "family": _text("`poisson`, `nb`, `zip`, `zinb`, `hurdle_poisson` or `hurdle_nb`."),
     "method": _text("`ml` or `moments`."),
     "observed_mean": _real("The mean of the counts."),
@@ -91,7 +92,7 @@ _SCORES = ("loglik", "n_params", "aic", "bic", "status")
 
 # Each command fills the columns that it computes, in this order.
 TABLES = {
-    "genes": ("gene", *_ZEROS, *_TAILS, *_SIMULATION, *_VERDICT, *_TOTALS),
+    "genes": ("gene", *_ZEROS, *_TAILS, *_SIMULATION, *_VERDICT, *_TOTALS, "zinb_gain"),
     "groups": ("by", "group", "entries", *_ZEROS, *_TAILS, *_SIMULATION, "mean_residual"),
     "gene_groups": ("gene", "by", "group", "observed_zeros", "expected_zeros", "variance", "d0"),
     "within": ("gene", "by", "group", "cells", *_VERDICT),

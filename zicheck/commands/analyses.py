@@ -16,10 +16,12 @@ from zicheck.checks.zeros import ZeroChecks
 from zicheck.commands import provenance
 from zicheck.commands.leading_genes import leading_genes
 from zicheck.comparison import per_gene
+from zicheck.comparison.likelihood import recommend
 from zicheck.execution import open_executor
 from zicheck.findings import FINDING_CODES, Finding
 from zicheck.maths.compiler import announcing_compilation
 from zicheck.options import Options
+from zicheck.passes.counts_by_mean import CountsByMean
 from zicheck.passes.groups import annotation_names, bin_edges, group_cells
 from zicheck.passes.margins import Margins, count_margins
 from zicheck.passes.offset_bins import OffsetBins
@@ -119,9 +121,12 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         accumulators.append(CellLikelihood())
     if judged and preview and (grid := offset_grid(run, preview)):
         accumulators.append(OffsetBins(run, grid))
+    if judged and preview:
+        accumulators.append(CountsByMean(run, preview))
     scanned = scan(run, accumulators)
+    likelihood = recommend(run, scanned) if judged else None
     on_bins = fit_scanned(run, scanned)
-    scanned = scanned.without(OffsetBins)  # the largest of the sums
+    scanned = scanned.without(OffsetBins).without(CountsByMean)  # the largest of the sums
     checks = ZeroChecks(run, scanned)
     tables: dict[str, Any] = {"genes": checks.genes()}
     summary = checks.totals(tables["genes"])
@@ -141,6 +146,8 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
             "leading_genes": leading,
             "median_total_error": median_total_error(checks, genes)[0],
         }
+    if likelihood is not None:
+        summary["likelihood"], tables["genes"]["zinb_gain"] = likelihood
     if within is not None:
         summary["within"], tables["within"] = judge_within(checks, within, annotations)
     return _Outcome(run, scanned.margins, summary, tables, list(diagnose(checks, tables, summary)))

@@ -9,6 +9,7 @@ from zicheck.families import NB
 from zicheck.families.family import Family, Fit
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Entries, Rows
+from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES
 
 _ROUNDS = 3
 _EXPECTED_BY_CHANCE = 0.1  # outliers per gene
@@ -53,3 +54,18 @@ def fit_without_outliers(
         nb.put(changed, regression.fit(nb.take(changed), family, genes=changed))
         watched = watched[np.isin(gene, changed) & ~set_aside[watched]]
     return Trimmed(regression, nb, set_aside)
+
+
+class WithoutOutliers(NamedTuple):
+    regression: Regression  # on the rows that are left
+    nb: Fit
+    set_aside: np.ndarray  # the number of counts, for each gene
+
+
+def trim_outliers(rows: Rows, family: Family = NB) -> WithoutOutliers:
+    gene, row = np.nonzero(rows.data[:, POSITIVES] > 0)
+    number = rows.data[gene, POSITIVES, row]
+    count, exposure = rows.data[gene, COUNTS, row] / number, np.exp(rows.data[gene, OFFSET, row])
+    candidates = Entries(gene, count, number, exposure, row, row)
+    regression, nb, outlier = fit_without_outliers(rows, candidates, None, family)
+    return WithoutOutliers(regression, nb, np.bincount(gene, number * outlier, len(rows)).round())

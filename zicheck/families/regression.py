@@ -81,14 +81,15 @@ class Regression:
         return value, gradient, hessian
 
     def inflate(self, plain: Fit, family: Likelihood = ZINB) -> Fit:
-        """The fit of a zero-inflated family, never worse than the plain fit that it contains.
-
-        It starts with a quarter of the zeros taken as extra, at the same mean and variance.
-        """
-        zeros, positives = self.rows.total(ZEROS), self.rows.total(POSITIVES)
-        kappa = -np.log1p(-zeros / np.maximum(zeros + positives, 1) / 4)
-        start = replace(plain, alpha=np.maximum((1 + plain.alpha) * np.exp(-kappa) - 1, 0))
-        inflated = self.fit(start.with_kappa(kappa), family)
+        """The fit of a zero-inflated family, never worse than the plain fit that it contains."""
+        inflated = self.fit(self.start_with_zeros(plain), family)
         best = plain.or_better(inflated, by=self.tolerance)
         best.converged[:] &= inflated.converged
         return best
+
+    def start_with_zeros(self, plain: Fit) -> Fit:
+        """With a quarter of the zeros taken as extra, at the same mean and variance."""
+        zeros, positives = self.rows.total(ZEROS), self.rows.total(POSITIVES)
+        kappa = -np.log1p(-zeros / np.maximum(zeros + positives, 1) / 4)
+        start = replace(plain, alpha=np.maximum((1 + plain.alpha) * np.exp(-kappa) - 1, 0))
+        return start.with_kappa(kappa)

@@ -7,7 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
+from zicheck.maths import pooling
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
+
+FINEST_POOL, _WIDEST_POOL = 0.3, 1.2
 
 
 class Entries(NamedTuple):
@@ -78,6 +81,23 @@ class Rows:
         data[:, OFFSET, 1::2] = self.data[:, OFFSET] + np.log1p(-spread)
         return Rows(data, 2 * self.lengths, self.histogram)
 
+    def pooled(self, width: float | None = None) -> "Rows":
+        """Fewer rows that give nearly the same fits, as long as there are no covariates.
+
+        `width` is that of a pool, in log offset and log count. By default it narrows as a gene's
+        positive counts grow in number, so that its error stays a small part of a standard error.
+        """
+        genes, _, size = self.data.shape
+        by_information = _WIDEST_POOL * np.maximum(self.total(POSITIVES), 1) ** (-1 / 8)
+        widths = np.maximum(by_information, FINEST_POOL) if width is None else np.full(genes, width)
+        data, lengths = np.zeros(self.data.shape), np.empty(genes, np.int64)
+        histogram = np.zeros((genes, 2, pooling.POOLED + size))
+        work = np.zeros((pooling.CLASSES * pooling.OFFSET_BINS, pooling.SUMS)), np.empty(size, int)
+        pooling.pool_rows(self.data, self.lengths, widths, *work, data, lengths, histogram)
+        longest = lengths.max(initial=1)
+        values = histogram[:, 1, : pooling.POOLED + longest].any(axis=0).nonzero()[0].max(initial=0)
+        return Rows(data[..., :longest].copy(), lengths, histogram[..., : values + 1].copy())
+
     def positives_only(self) -> "Rows":
         """For rows that each stand for equal counts."""
         gene, cell = np.nonzero(self.data[:, POSITIVES] > 0)
@@ -125,3 +145,12 @@ def ragged(genes: int, gene: np.ndarray, *columns: np.ndarray) -> np.ndarray:
     for number, values in enumerate(columns):
         padded[gene, number, place] = values
     return padded
+
+
+def similar_sizes(sizes: np.ndarray, most_rows: int) -> list[np.ndarray]:
+    """Positions in `sizes`, in batches that hold at most `most_rows` when padded, or one gene."""
+    waiting, batches = np.argsort(-sizes, kind="stable"), []
+    while len(waiting):
+        batch, waiting = np.split(waiting, [max(most_rows // max(sizes[waiting[0]], 1), 1)])
+        batches.append(batch)
+    return batches

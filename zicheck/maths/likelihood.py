@@ -9,7 +9,7 @@ changes (log y! and y × offset) are left out.
 
 import numpy as np
 
-from zicheck.maths.compiler import kernel
+from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import exp_and_complement, log, log1p
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative, log_zero_slopes
 from zicheck.maths.simd import TILE, pointer, scratch
@@ -125,6 +125,12 @@ def count_likelihood(
         out[ALPHA_ALPHA], out[ALPHA_KAPPA], out[KAPPA_KAPPA] = alpha_alpha, alpha_kappa, kappa_kappa
 
 
+@formula
+def _is_direct(y: float) -> bool:
+    """Whether G(y) is summed term by term. A pooled count need not be a whole number."""
+    return (y <= DIRECT_TERMS) & (y == np.rint(y))
+
+
 @kernel(writes="sums")
 def add_gamma_terms(
     histogram: np.ndarray,  # [all genes, 2, values]: positive counts, and how often each occurs
@@ -144,7 +150,7 @@ def add_gamma_terms(
         value = slope = bend = 0.0
         for column in range(histogram.shape[2]):
             y, weight = histogram[genes[row], 0, column], histogram[genes[row], 1, column]
-            k = 3 * int(min(y, DIRECT_TERMS))
+            k = 3 * int(y if _is_direct(y) else DIRECT_TERMS)
             value += weight * direct[k]
             slope += weight * direct[k + 1]
             bend += weight * direct[k + 2]
@@ -152,7 +158,7 @@ def add_gamma_terms(
         ys = pointer(histogram, genes[row] * 2 * histogram.shape[2])
         for column in range(histogram.shape[2]):
             rest = gamma_antiderivative(ys[column], alpha)
-            weight = ys[histogram.shape[2] + column] if ys[column] > DIRECT_TERMS else 0.0
+            weight = 0.0 if _is_direct(ys[column]) else ys[histogram.shape[2] + column]
             value += weight * (rest[0] - base[0])
             slope += weight * (rest[1] - base[1])
             bend += weight * (rest[2] - base[2])

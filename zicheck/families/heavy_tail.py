@@ -1,0 +1,139 @@
+"""A heavier tail than the NB's: an NB whose mean has log-normal noise, with or without a pi.
+
+It is fitted on the offset alone, without covariates.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from zicheck.families.family import KAPPA, LARGEST_KAPPA, Fit
+from zicheck.families.nb_likelihood import above_noise
+from zicheck.families.profile import pi_upper_end
+from zicheck.families.regression import Regression
+from zicheck.families.rows import Rows
+from zicheck.maths import likelihood as terms
+from zicheck.maths.heavy_tail import ALPHA, V, mixture_likelihood
+from zicheck.maths.newton import Derivatives, Maximum
+
+_TAU, _SHARE = ALPHA, V  # the optimiser's parameters, in the places of those that they replace
+
+_Z, _WEIGHTS = hermegauss(15)
+_NODES = np.array([_Z, np.log(_WEIGHTS / _WEIGHTS.sum())])
+_NO_NOISE = np.zeros((2, 1))
+# The NB keeps some of the variance. For large counts, it fills the gaps between the nodes.
+_LARGEST_SHARE = 0.95
+_LARGEST_TOTAL = 14.0  # an alpha of a million
+_LEAST_LOG_VARIANCE = 1e-6  # the derivatives divide by it
+_TOLERANCE = 0.005  # in log-likelihood: a tenth of a standard error
+
+
+@dataclass(frozen=True)
+class HeavyTailFit(Fit):
+    log_variance: np.ndarray  # of the noise's logarithm
+
+    @classmethod
+    def like(cls, nb: Fit) -> "HeavyTailFit":
+        """A start with the NB's mean and variance, of which the noise takes half."""
+        half = np.log1p(nb.alpha) / 2
+        return cls(nb.coefficients, np.expm1(half), nb.kappa, nb.loglik, nb.converged, half)
+
+
+@dataclass(frozen=True)
+class HeavyTail:
+    """A rate's total log(1 + variance / mean²) is log(1 + alpha) plus the noise's log variance.
+
+    The counts fix that total far better than its parts. So the optimiser sees the intercept,
+    tau = log(total + `Rows.poisson_noise`), the noise's share of the total, and kappa.
+    """
+
+    inflated: bool
+
+    def point(self, regression: Regression, genes: np.ndarray, fit: Fit) -> np.ndarray:
+        assert isinstance(fit, HeavyTailFit)
+        total = np.log1p(fit.alpha) + fit.log_variance
+        tau = np.log(total + regression.rows.poisson_noise[genes])
+        share = fit.log_variance / np.maximum(total, 1e-100)
+        return np.column_stack([fit.coefficients, tau, share, fit.kappa])
+
+    def as_fit(self, regression: Regression, genes: np.ndarray, best: Maximum) -> HeavyTailFit:
+        total = above_noise(best.point[:, _TAU], regression.rows.poisson_noise[genes])
+        noise, kappa = total * best.point[:, _SHARE], best.point[:, KAPPA]
+        alpha = np.expm1(total - noise)
+        return HeavyTailFit(best.point[:, :1], alpha, kappa, best.value, best.converged, noise)
+
+    def bounds(self, regression: Regression, genes: np.ndarray) -> np.ndarray:
+        upper = np.inf, np.log(_LARGEST_TOTAL), _LARGEST_SHARE, LARGEST_KAPPA * self.inflated
+        bounds = np.array([[(-np.inf, 0, 0, 0)], [upper]]).repeat(len(genes), axis=1)
+        bounds[0, :, _TAU] = np.log(regression.rows.poisson_noise[genes])
+        return bounds
+
+    def loglik(self, regression: Regression, genes: np.ndarray, point: np.ndarray) -> Derivatives:
+        rows, share = regression.rows, point[:, _SHARE]
+        total = above_noise(point[:, _TAU], rows.poisson_noise[genes])
+        natural = point.copy()
+        natural[:, ALPHA], natural[:, V] = np.expm1(total * (1 - share)), total * share
+        value, gradient, hessian = _evaluate(rows, genes, natural, _NODES, np.empty((0, 0)))
+        sums = np.zeros((len(genes), 10))
+        terms.add_gamma_terms(rows.histogram, genes, natural[:, ALPHA], sums)
+        gradient[:, ALPHA] += sums[:, terms.ALPHA]
+        hessian[:, ALPHA, ALPHA] += sums[:, terms.ALPHA_ALPHA]
+
+        # The chain rule: first from alpha to log(1 + alpha), then from the two parts of the total.
+        growth, stretch = 1 + natural[:, ALPHA], np.exp(point[:, _TAU])
+        by_nb, by_noise = growth * gradient[:, ALPHA], gradient[:, V]
+        hessian[:, ALPHA, ALPHA] += gradient[:, ALPHA] / growth
+        jacobian = np.tile(np.eye(4), (len(genes), 1, 1))
+        jacobian[:, ALPHA, _TAU] = growth * stretch * (1 - share)
+        jacobian[:, ALPHA, _SHARE] = -growth * total
+        jacobian[:, V, _TAU], jacobian[:, V, _SHARE] = stretch * share, total
+        gradient = (gradient[:, None] @ jacobian)[:, 0]
+        hessian = jacobian.transpose(0, 2, 1) @ hessian @ jacobian
+        hessian[:, _TAU, _TAU] += gradient[:, _TAU]
+        hessian[:, [_TAU, _SHARE], [_SHARE, _TAU]] += (stretch * (by_noise - by_nb))[:, None]
+        return value + sums[:, terms.VALUE], gradient, hessian
+
+
+HEAVY_TAIL, ZERO_INFLATED_HEAVY_TAIL = HeavyTail(inflated=False), HeavyTail(inflated=True)
+
+
+def _evaluate(
+    rows: Rows, genes: np.ndarray, natural: np.ndarray, nodes: np.ndarray, per_row: np.ndarray
+) -> Derivatives:
+    floored = natural + np.array([0, 0, _LEAST_LOG_VARIANCE, 0])
+    found = np.empty(len(genes)), np.empty((len(genes), 4)), np.empty((len(genes), 4, 4))
+    mixture_likelihood(rows.data, rows.lengths, genes, floored, nodes, per_row, *found)
+    return found
+
+
+def row_logliks(rows: Rows, fit: Fit) -> np.ndarray:
+    """[genes, rows]: the log probability of each row's count, without `Rows.constant`'s terms.
+
+    For a fit on the offset of this family, or of one that it contains: Poisson, NB or ZINB.
+    """
+    noise, nodes = np.zeros(len(rows)), _NO_NOISE
+    if isinstance(fit, HeavyTailFit):
+        noise, nodes = fit.log_variance, _NODES
+    natural = np.column_stack([fit.coefficients, fit.alpha, noise, fit.kappa])
+    per_row = np.zeros(rows.weights.shape)
+    _evaluate(rows, np.arange(len(rows)), natural, nodes, per_row)
+    return per_row
+
+
+def fit_heavy_tail(rows: Rows, nb: Fit) -> Fit:
+    """Without extra zeros. It is never worse than `nb`, the NB's fit on the same rows."""
+    best = HeavyTailFit(**vars(nb.take(np.arange(len(rows)))), log_variance=np.zeros(len(rows)))
+    genes = np.flatnonzero(nb.alpha > 0)  # the others have no variance for the noise to take
+    start = HeavyTailFit.like(nb.take(genes))
+    fit = Regression(rows, tolerance=_TOLERANCE).fit(start, HEAVY_TAIL, genes=genes)
+    best.put(genes, best.take(genes).or_better(fit))
+    return best
+
+
+def pi_upper(rows: Rows) -> np.ndarray:
+    """The upper end of pi's 95% profile interval, where the counts may have the heavier tail."""
+    regression = Regression(rows, tolerance=_TOLERANCE)
+    start = HeavyTailFit.like(regression.start_with_zeros(regression.first_guess()))
+    best = regression.fit(start, ZERO_INFLATED_HEAVY_TAIL)
+    return pi_upper_end(regression, best, ZERO_INFLATED_HEAVY_TAIL)
