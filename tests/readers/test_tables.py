@@ -86,7 +86,7 @@ def test_annotations_beside_genes(saved):
     assert dataset.annotation("age").tolist() == [31, 45]
     assert dataset.annotation("kind").isna().tolist() == [False, True]
     assert (dataset.offset.tolist(), dataset.held_out.cells.tolist()) == ([10, 20], [1, 0])
-    assert "0.5" in refusal(path)
+    assert "score" in opened(path).notes[0]
 
 
 def test_one_gene_with_its_means_in_the_same_table(saved):

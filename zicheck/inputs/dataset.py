@@ -31,16 +31,13 @@ from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
 from zicheck.inputs.models import counts_beside_model, scvi_model
 from zicheck.inputs.orientation import (
-    ask_orientation,
     genes_in_rows,
     orientation_note,
-    refuse_long_table,
-    settle_transposed,
+    turn_if_transposed,
 )
 from zicheck.inputs.references import Files, find
 from zicheck.options import Options
-from zicheck.readers.headings import is_about_cells
-from zicheck.readers.source import Axis, Element, check_size, folded
+from zicheck.readers.source import Axis, Element, check_size
 
 _BUILT_IN_OFFSETS = ("decoder", "library", "none")
 
@@ -89,36 +86,23 @@ class Opening:
         source = files.source_of(counts)
         check_counts(source, counts, files.budget)
         if source:
-            refuse_long_table(source, counts, files.headings.annotations, files.budget)
             self.notes += source.notes
         if len(counts.axes) == 1:  # one gene
             return as_matrix(counts, Axis.named([counts.name or "gene"], "genes"), files.budget)
         return counts
 
     def _place_counts(self, counts: Element) -> Placed:
-        self.notes += settle_transposed(counts, self.options.genes_in)
+        self.notes += turn_if_transposed(counts, self.options.genes_in)
         source = self.files.source_of(counts)
         parameters = list(self.parameters.values())
         if source and counts.layout != "table":
             parameters += [e for e in source.elements if role_by_name(e) in ROLES]
-        gene_axes = [axis for each in parameters for axis in each.axes if axis.kind == "genes"]
-        if min(counts.shape) > 1:  # beside one gene's counts, a column may have a value per cell
-            gene_axes += [each.axes[0] for each in parameters if len(each.axes) == 1]
-        gene_axes += [Axis.named(self.model.genes)] if self.model else []
-        genes_in, headings = self.options.genes_in, set()
-        if source and source.format == "table":
-            headings = {folded(each.name) for each in source.elements}
-            headings -= {*ROLES, *(folded(each.name) for each in parameters)}
-            if headings.intersection(map(folded, self.files.headings.annotations)):
-                genes_in = genes_in or "columns"
-        about_cells = any(map(is_about_cells, headings))
-        turned = genes_in_rows(counts, genes_in, gene_axes, self.files.headings.genes, about_cells)
+        model_genes = self.model.genes if self.model else None
+        hints, budget = self.files.hints, self.files.budget
+        turned = genes_in_rows(counts, source, hints, parameters, model_genes, budget)
         rows, columns = counts.axes
-        data_frame = columns.size == 1 or (rows.names is None and columns.names is not None)
-        if turned is None and counts.layout in ("table", "coordinates") and not data_frame:
-            raise ask_orientation(counts)
         if counts.layout == "table" or not (rows.kind or columns.kind):
-            self.notes.append(orientation_note(counts, bool(turned), bool(self.options.genes_in)))
+            self.notes.append(orientation_note(counts, turned, bool(self.options.genes_in)))
         cells, genes = (columns, rows) if turned else (rows, columns)
         check_size(counts.place, Axis(genes.size, "genes"), self.files.budget)
         return Placed(counts, cells, genes)

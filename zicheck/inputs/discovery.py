@@ -52,7 +52,8 @@ def only_element(option: str, source: Source) -> Element:
     if source.format == "table":
         matrices = [each for each in source.matrices if each.shape[1] > 1]
         columns = [each for each in usable if len(each.axes) == 1]
-        choices = [named, matrices, [e for e in columns if e.numeric], columns[-1:]]
+        beside_names = columns[-1:] if len(columns) <= 2 else []
+        choices = [named, matrices, [e for e in columns if e.numeric], beside_names]
     else:
         choices = [[e for e in named if len(e.axes) > 1], named, usable]
         if option == "mean":

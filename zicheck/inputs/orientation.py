@@ -1,113 +1,103 @@
 """Tells which axis of the counts is the genes, where the format does not say."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
+from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError, listing
+from zicheck.readers.headings import gene_likeness, is_about_cells
 from zicheck.readers.source import Axis, Element, Source, describe_shape, folded
+from zicheck.readers.tables import TableHints
 from zicheck.storage.resources import Budget
 
 _ASK = "Give --genes-in rows or --genes-in columns."
-_GENE_TITLE = re.compile(
-    r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?[ _.-]?(id|name|symbol)?s?"
-)
-_CELL_TITLE = re.compile(r"(cell|barcode|sample|spot|obs)s?[ _.-]?(id|name|barcode)?s?")
-_GENE_NAME = re.compile(
-    r"ens[a-z]*[gt]\d{6,}.*|(gene|feature)[ _.-]?\w{1,8}|ercc[-.]\d+|mt[-.](co|nd|atp|cyb)\w*"
-    r"|rp[ls]\d+a?|actb|gapdh|malat1|b2m|tmsb4x|cd3[deg]|cd74|cd79a|lyz|nkg7|ms4a1|xist"
-)
-_CELL_NAME = re.compile(
-    r".*[acgt]{10,}.*|(cell|sample|spot|barcode)[ _.-]?\w{1,8}|[gs][sr][mr]\d{5,}"
-)
-
-
-def likely_kind(axis: Axis) -> int:
-    """Positive for genes, negative for cells, zero where the names do not tell."""
-    if axis.kind:
-        return 4 if axis.kind == "genes" else -4
-    title = axis.title.lower()
-    score = 2 * (bool(_GENE_TITLE.fullmatch(title)) - bool(_CELL_TITLE.fullmatch(title)))
-    names = [] if axis.names is None else [name.lower() for name in axis.names[:50_000]]
-    cells = sum(bool(_CELL_NAME.fullmatch(name)) for name in names[:100])
-    if 2 * cells > len(names[:100]):
-        return score - 1
-    genes = sum(bool(_GENE_NAME.fullmatch(name)) for name in names)
-    return score + (genes >= max(1, min(3, len(names) // 10)))
+_LEAST_COLUMNS = 8  # a data frame of fewer holds genes, as so few cells could show nothing
 
 
 def genes_in_rows(
     counts: Element,
-    genes_in: str | None,
-    gene_axes: Collection[Axis],
-    gene_names: Collection[str],
-    about_cells: bool,
-) -> bool | None:
-    """None where nothing tells. `gene_axes` are those of per-gene parameters.
-
-    `about_cells`: a column has a heading that is usual for cells, though genes can have it too.
-    """
+    source: Source | None,
+    hints: TableHints,
+    parameters: list[Element],
+    model_genes: np.ndarray | None,
+    budget: Budget,
+) -> bool:
+    """By the first clue that tells. Text without one is refused; an array is cells × genes."""
     rows, columns = counts.axes
     if rows.kind or columns.kind:
         return rows.kind == "genes" or columns.kind == "cells"
-    if genes_in:
-        return genes_in == "rows"
-    clues = [[_has(rows, gene_names), _has(columns, gene_names)]]
-    for axis in gene_axes:
-        if axis.names is not None:
-            clues.append([_has(rows, axis.names), _has(columns, axis.names)])
-    if lean := likely_kind(rows) - likely_kind(columns):
-        clues.append([lean > 0, lean < 0])
-    clues.append([False, about_cells])
+    if hints.genes_in:
+        return hints.genes_in == "rows"
+    gene_axes = [axis for each in parameters for axis in each.axes if axis.kind == "genes"]
+    if min(counts.shape) > 1:  # beside one gene's counts, a column may have a value per cell
+        gene_axes += [each.axes[0] for each in parameters if len(each.axes) == 1]
+    gene_axes += [] if model_genes is None else [Axis.named(model_genes)]
+    beside = source.elements if source and source.format == "table" else []
+    taken = {*ROLES, *(folded(each.name) for each in parameters)}
+    headings = [{folded(e.name) for e in beside if e.axes == (a,)} - taken for a in (columns, rows)]
+    named = set(map(folded, hints.annotations))
+
+    # Each clue is a pair: whether it speaks for genes in rows, and for genes in columns.
+    clues = [[not named.isdisjoint(each) for each in headings]]
+    for names in (hints.genes, *(axis.names for axis in gene_axes)):
+        if names is not None and len(names):
+            clues.append([_has_any(rows, names), _has_any(columns, names)])
+    lean = gene_likeness(rows) - gene_likeness(columns)
+    clues.append([lean > 0, lean < 0])
+    clues.append([any(map(is_about_cells, each)) for each in headings])
     clues += [[axis.size == rows.size, axis.size == columns.size] for axis in gene_axes]
-    return next((in_rows for in_rows, in_columns in clues if in_rows != in_columns), None)
+    for in_rows, in_columns in clues:
+        if in_rows != in_columns:
+            return in_rows
+    if counts.layout in ("table", "coordinates") and not _is_data_frame(counts, budget):
+        raise ask_orientation(counts)
+    return False
 
 
-def settle_transposed(counts: Element, genes_in: str | None) -> list[str]:
-    """For a file that tells its orientation, but may have been saved turned. Returns notes."""
+def _has_any(axis: Axis, names: Collection[str] | np.ndarray) -> bool:
+    return axis.names is not None and not set(axis.names).isdisjoint(names)
+
+
+def _is_data_frame(counts: Element, budget: Budget) -> bool:
+    """A header but no row names, over columns that behave like genes.
+
+    Genes differ in their totals far more than cells do.
+    """
+    rows, columns = counts.axes
+    if columns.size == 1:
+        return True
+    if rows.names is not None or columns.names is None:
+        return False
+    if columns.size < _LEAST_COLUMNS:
+        return True
+    values = counts.load(budget).read(0, rows.size)
+    of_columns, of_rows = (np.log1p(abs(values.sum(axis=axis))).std() for axis in (0, 1))
+    return bool(of_columns > of_rows * (1.5 if columns.size > rows.size else 1 / 1.5))
+
+
+def turn_if_transposed(counts: Element, genes_in: str | None) -> list[str]:
+    """For a file that states its orientation, but may have been saved transposed. Gives notes."""
     rows, columns = counts.axes
     if {rows.kind, columns.kind} != {"cells", "genes"}:
         return []
-    genes, cells, told = (
+    genes, cells, stated = (
         (rows, columns, "rows") if rows.kind == "genes" else (columns, rows, "columns")
     )
-    if genes_in == told or genes.names is None:
+    if genes_in == stated or genes.names is None:
         return []
-    if likely_kind(replace(genes, kind=None)) >= 0 or likely_kind(replace(cells, kind=None)) < 0:
-        note = f"The counts' file says that genes are in {told}, so --genes-in is not for it."
+    if (
+        gene_likeness(replace(genes, kind=None)) >= 0
+        or gene_likeness(replace(cells, kind=None)) < 0
+    ):
+        note = f"The counts' file says that genes are in {stated}, so --genes-in is not for it."
         return [note] if genes_in else []
     if not genes_in:
         problem = f"its genes are named like cells ({listing(genes.names[:2])}): is it transposed?"
         raise InputError(counts.place, problem, _ASK)
     genes.kind, cells.kind = "cells", "genes"  # all elements on these axes turn with them
     return [f"Genes were taken to be in {genes_in}, as the names and --genes-in say."]
-
-
-def refuse_long_table(
-    source: Source, counts: Element, annotations: Collection[str], budget: Budget
-) -> None:
-    """One column of counts is one gene, unless another column names many."""
-    if source.format != "table" or counts.shape[1:] not in ((), (1,)):
-        return
-    for each in source.elements:
-        if each.numeric or folded(each.name) in map(folded, annotations):
-            continue
-        if (
-            _GENE_TITLE.fullmatch(each.name.lower())
-            and 1 < each.load(budget).nunique() < each.shape[0]
-        ):
-            problem = f"is a long table, with a row for each cell and {each.name}"
-            advice = (
-                "Pivot it to genes × cells, with 0 where there is no row "
-                "(UMI-tools: --wide-format-cell-counts)."
-            )
-            raise InputError(source.place, problem, advice)
-
-
-def _has(axis: Axis, names: Collection[str] | np.ndarray) -> bool:
-    return axis.names is not None and not set(axis.names).isdisjoint(names)
 
 
 def ask_orientation(element: Element) -> InputError:

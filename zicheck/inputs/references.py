@@ -12,7 +12,7 @@ from zicheck.readers.formats import open_source
 from zicheck.readers.loose_arrays import with_squares_turned
 from zicheck.readers.objects import object_element, read_object
 from zicheck.readers.source import Element, Source, folded
-from zicheck.readers.tables import Headings
+from zicheck.readers.tables import TableHints
 from zicheck.storage.resources import Budget
 
 
@@ -28,7 +28,7 @@ def is_number(text: str) -> bool:
     return True
 
 
-def _headings(data: Any, options: Options) -> Headings:
+def _table_hints(data: Any, options: Options) -> TableHints:
     given = [getattr(options, name) for name in (*ROLES, "within", "held_out", "offset")]
     given += [*(name for name in options.by if name != "mean"), *options.covariates]
     own_file = f"{data}:" if isinstance(data, str | os.PathLike) else ""
@@ -37,7 +37,7 @@ def _headings(data: Any, options: Options) -> Headings:
         is_number(mean) or is_file(mean.split(":")[0])
     ):
         names += ROLES  # beside a column of means, these are parameters too
-    return Headings(names, _with_parts(map(str, options.genes)))
+    return TableHints(True, names, _with_parts(map(str, options.genes)), options.genes_in)
 
 
 def _with_parts(given: Iterable[Any]) -> list[str]:
@@ -51,16 +51,15 @@ class Files:
 
     def __init__(self, data: Any, options: Options) -> None:
         self.budget = Budget(options.memory, options.cores)
-        self.headings = _headings(data, options)
-        self._genes_in = options.genes_in
-        self.main = self._oriented(open_source(data, self.budget, self.headings))
+        self.hints = _table_hints(data, options)
+        self.main = self._oriented(open_source(data, self.budget, self.hints))
         self.sources = [self.main]
         self._by_path = {}
         if isinstance(data, str | os.PathLike):
             self._by_path[Path(data).expanduser().resolve()] = self.main
 
     def _oriented(self, source: Source) -> Source:
-        return with_squares_turned(source) if self._genes_in == "rows" else source
+        return with_squares_turned(source) if self.hints.genes_in == "rows" else source
 
     def source_of(self, element: Element) -> Source | None:
         return next((each for each in self.sources if each.place == element.origin), None)
@@ -72,10 +71,11 @@ class Files:
     def contents(self, element: Element) -> str:
         return (self.source_of(element) or self.main).contents()
 
-    def open(self, name: str) -> Source:
+    def open(self, name: str, option: str = "") -> Source:
         path = Path(name).expanduser().resolve()
         if path not in self._by_path:
-            self._by_path[path] = self._oriented(open_source(name, self.budget))
+            hints = self.hints if option == "counts" else None
+            self._by_path[path] = self._oriented(open_source(name, self.budget, hints))
             self.sources.append(self._by_path[path])
         return self._by_path[path]
 
@@ -88,7 +88,7 @@ class Files:
     ) -> Element:
         """`default` picks from a file named alone; `suits` settles a name that several have."""
         if isinstance(value, os.PathLike):
-            return default(self.open(os.fspath(value)))
+            return default(self.open(os.fspath(value), option))
         if hasattr(value, "obs_names"):
             source = read_object(value, self.budget, f"the AnnData given as {option}")
             self.sources.append(source)
@@ -100,11 +100,11 @@ class Files:
         if found := find(self.main, value, suits):
             return found
         if is_file(value) or value == "-":
-            return default(self.open(value))
+            return default(self.open(value, option))
         source, name = self.main, value
         for colon in (at for at, letter in enumerate(value) if letter == ":"):
             if is_file(value[:colon]):
-                source, name = self.open(value[:colon]), value[colon + 1 :]
+                source, name = self.open(value[:colon], option), value[colon + 1 :]
                 break
         for each in [source] if name != value else self.sources:
             if found := find(each, name, suits):

@@ -14,7 +14,7 @@ from zicheck.readers.matrix_market import read_matrix_market
 from zicheck.readers.numpy_files import read_npy, read_npz
 from zicheck.readers.objects import read_object
 from zicheck.readers.source import Source
-from zicheck.readers.tables import Headings, read_table
+from zicheck.readers.tables import TableHints, read_table
 from zicheck.storage.resources import Budget, reading
 
 _HDF5 = (".h5ad", ".h5", ".hdf5", ".h5mu", ".loom")
@@ -28,21 +28,21 @@ _NOT_READ = {
 }
 
 
-def open_source(data: Any, budget: Budget, headings: Headings | None = None) -> Source:
+def open_source(data: Any, budget: Budget, hints: TableHints | None = None) -> Source:
     """`data` is a path, "-" for standard input, or an object in memory."""
     if not isinstance(data, str | os.PathLike):
         return read_object(data, budget)
-    place, headings = os.fspath(data), headings or Headings()
+    place, hints = os.fspath(data), hints or TableHints()
     with reading(place):
         if place == "-":
-            return read_table(place, sys.stdin.buffer, headings, budget)
+            return read_table(place, sys.stdin.buffer, hints, budget)
         path = Path(place).expanduser().absolute()
         if path.is_dir():
             return _read_folder(place, path, budget)
         with path.open("rb") as stream:
             # A pipe can be read only once, so it can only be a table.
             source = _read_binary(place, path, stream.peek(16), budget) if path.is_file() else None
-            return source or read_table(place, stream, headings, budget)
+            return source or read_table(place, stream, hints, budget)
 
 
 def _read_binary(place: str, path: Path, start: bytes, budget: Budget) -> Source | None:

@@ -1,43 +1,94 @@
-"""Names that mark a table's row or column of numbers as neither a gene nor a cell."""
+"""What names say: which are headings, and whether they are those of genes or of cells."""
 
 import re
-from collections.abc import Sequence
+from itertools import islice
 
-from zicheck.readers.source import folded
+import numpy as np
 
-# As scanpy, Seurat and people write them.
-_ABOUT_CELLS = re.compile(
-    r"library(_size)?|size_factor|offset|batch|donor|condition|group|held_out|cell_?type"
-    r"|(seurat_)?clusters?|(leiden|louvain)([._].*)?|\w+_snn_res[._].*|orig[._]ident"
-    r"|(log1p_)?(total_counts|n_counts|n_genes)(_\w+)?|n(count|feature)_\w+|n_?umis?|ngenes?"
-    r"|pct_counts_\w+|percent[._]\w+|doublet_score"
+from zicheck.readers.source import Axis
+
+_HEADING_OF_NAMES = re.compile(
+    r"|unnamed: 0|\.\.\.1|_?index|id|(?-i:X|ids)|names?|symbols?|(ensembl|entrez).*"
+    r"|(gene|feature|transcript|target|cell|barcode|sample|spot|(var|obs|row)(?=..))s?"
+    r"[ _.-]?(id|name|symbol|barcode|index|number)?s?",
+    re.IGNORECASE,
 )
-# As featureCounts, biomaRt and scanpy do.
-_ABOUT_GENES = re.compile(
-    r"length|start|end|chr|strand|id|gene_id|entrez.*|(gene|transcript)_length"
-    r"|(start|end)_position|chromosome(_name)?|n_cells(_\w+)?"
+_GENE_HEADING = re.compile(
+    r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?[ _.-]?(id|name|symbol)?s?"
 )
-# A spreadsheet's, and htseq-count's.
-_SUMMARY = re.compile(
-    r"(grand_)?totals?|sum|__(no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)"
+_CELL_HEADING = re.compile(r"(cell|barcode|sample|spot|obs)s?[ _.-]?(id|name|barcode)?s?")
+_GENE_NAME = re.compile(
+    r"ens[a-z]*[gt]\d{6,}.*|(gene|feature)[ _.-]?\w{1,8}|ercc[-.]\d+|mt[-.](co|nd|atp|cyb)\w*"
+    r"|rp[ls]\d+a?|actb|gapdh|malat1|b2m|tmsb4x|cd3[deg]|cd74|cd79a|lyz|nkg7|ms4a1|xist"
+)
+_CELL_NAME = re.compile(
+    r".*[acgt]{10}.*|(cell|sample|spot|barcode)[ _.-]?\w{1,8}|[gs][sr][mr]\d{5,}"
 )
 _BARCODE = re.compile(r"[ACGT]{10}")
-_MOST_STRAYS, _BARCODES_PER_STRAY = 10, 20
+
+# Annotations whose values can pass for counts. No gene has one of these names.
+_ABOUT_CELLS = re.compile(
+    r"library|offset|batch|donor|condition|group|celltype|clusters?|(leiden|louvain).*"
+    r"|.*_snn_res.*|n_?umis?|n_?genes?|n(count|feature)_.*",
+    re.IGNORECASE,
+)
+_ABOUT_EITHER = re.compile(r"totals?|sum|length|start|end|chr|chromosome|strand", re.IGNORECASE)
+# Several words and no digit, as in total_counts, N_noFeature, __ambiguous or Grand Total.
+_PHRASE = re.compile(
+    r"(?=\D*$)(_|[a-z]{4,}[_ .]|.*[_ .](no[A-Z])?[a-z]{4,}([_ .]|$)|.*[a-z]{3}[_ ]\w+[a-z]{2})"
+)
+_SYMBOL = re.compile(r"[A-Z0-9][A-Z0-9.-]*|[A-Z][a-z0-9.-]*|.{1,4}|.*\d.*")
+
+
+def is_heading_of_names(name: str) -> bool:
+    return bool(_HEADING_OF_NAMES.fullmatch(name))
+
+
+def is_heading_of_genes(name: str) -> bool:
+    return bool(_GENE_HEADING.fullmatch(name.lower()))
 
 
 def is_about_cells(name: str) -> bool:
-    return bool(_ABOUT_CELLS.fullmatch(folded(name)))
+    return bool(_ABOUT_CELLS.fullmatch(name))
 
 
-def rows_to_leave_out(names: Sequence[str]) -> list[bool]:
-    return [bool(_SUMMARY.fullmatch(folded(name))) or is_about_cells(name) for name in names]
+def could_be_symbol(name: str) -> bool:
+    """Spelt like ACTB, Actb or a fly's short name, and not like `depth` or `EntityID`."""
+    return bool(_SYMBOL.fullmatch(name))
 
 
-def columns_to_set_aside(names: Sequence[str]) -> list[bool]:
-    """Those with a usual heading, and a few of any other among many barcodes."""
-    stray = [not _BARCODE.search(name) for name in names]
-    among_barcodes = sum(stray) <= min(_MOST_STRAYS, len(names) / _BARCODES_PER_STRAY)
-    return [
-        usual or bool(_ABOUT_GENES.fullmatch(folded(name))) or (odd and among_barcodes)
-        for name, usual, odd in zip(names, rows_to_leave_out(names), stray, strict=True)
-    ]
+def annotation_names(names: np.ndarray, candidates: np.ndarray) -> set[int]:
+    """The positions among `candidates` whose name is neither a gene's nor a cell's."""
+    positions = candidates.tolist()
+    found = {
+        at
+        for at in positions
+        if is_about_cells(names[at])
+        or _ABOUT_EITHER.fullmatch(names[at])
+        or (names[at] not in ("", "X") and is_heading_of_names(names[at]))
+    }
+    phrases = {at for at in positions if _PHRASE.match(names[at])}
+    if 2 * len(phrases) <= len(positions) or any(names[at].startswith("__") for at in phrases):
+        found |= phrases
+    strays = {at for at in positions if not _BARCODE.search(names[at])}
+    if 10 * len(strays) <= len(positions) and all(
+        _BARCODE.search(names[at]) for at in range(0, len(names), 7) if at not in strays
+    ):
+        found |= strays
+    between = {at for at in positions if {at - 1, at + 1} <= found}
+    return found | {at for at in between if not could_be_symbol(names[at])}
+
+
+def gene_likeness(axis: Axis) -> int:
+    """Positive for genes, negative for cells, zero where the names do not tell."""
+    if axis.kind:
+        return 4 if axis.kind == "genes" else -4
+    heading = axis.title.lower()
+    score = 2 * (is_heading_of_genes(heading) - bool(_CELL_HEADING.fullmatch(heading)))
+    names = np.array([]) if axis.names is None else axis.names[:50_000]
+    cells = sum(bool(_CELL_NAME.fullmatch(name.lower())) for name in names[:100])
+    if 2 * cells > len(names[:100]):
+        return score - 1
+    enough = max(1, min(3, len(names) // 10))
+    genes = filter(_GENE_NAME.fullmatch, map(str.lower, names))
+    return score + (len(list(islice(genes, enough))) == enough)

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 
 from zicheck.readers.cellranger import add_features
-from zicheck.readers.delimited import NAME_HEADING
+from zicheck.readers.headings import is_heading_of_names
 from zicheck.readers.source import Axis, Element, Source
 from zicheck.storage.matrices import Block, Matrix, in_memory
 from zicheck.storage.resources import Budget, damaged, reading
@@ -106,7 +106,7 @@ def _unheaded(table: pd.DataFrame | None, shape: tuple[int, int]) -> pd.DataFram
     """Of a list that R or pandas wrote with a header line, the names alone."""
     if table is None or len(table) in shape or len(table) - 1 not in shape:
         return table
-    if (heading := table.iloc[0, 0]) not in ("0", "x") and not NAME_HEADING.fullmatch(heading):
+    if (heading := table.iloc[0, 0]) not in ("0", "x") and not is_heading_of_names(heading):
         return table
     numbered = table.shape[1] > 1 and table[0][1:].str.isdigit().all()
     return pd.DataFrame(table[int(numbered)][1:].to_numpy())
