@@ -1,6 +1,5 @@
 """The command line: it parses the arguments, runs a command and prints the result."""
 
-import gc
 import sys
 
 from zicheck.cli import process, streams
@@ -10,8 +9,7 @@ from zicheck.errors import ZicheckError
 def main() -> None:
     process.prepare()
     try:
-        with process.importing():
-            from zicheck.cli.commands import app
+        from zicheck.cli.commands import app
 
         app(prog_name="zicheck")
     except KeyboardInterrupt:
@@ -20,4 +18,4 @@ def main() -> None:
         streams.say_error(error)
         sys.exit(error.exit_status if isinstance(error, ZicheckError) else 1)
     finally:
-        gc.freeze()  # Python then skips its garbage collection at exit, which takes time
+        process.imports_finished()  # also spares Python its slow collection at exit

@@ -92,9 +92,9 @@ def _run(action: str, given: dict[str, Any], *arguments: str) -> None:
     """`action` names a function of `runs`."""
     given = settle(given)
     Options(**settings(given))  # refuses bad settings before any slow import
-    with process.importing():
-        from zicheck.cli import runs
+    from zicheck.cli import runs
 
+    process.imports_finished()
     raise typer.Exit(getattr(runs, action)(given, *arguments))
 
 

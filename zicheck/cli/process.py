@@ -5,12 +5,11 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
 
 
 def prepare() -> None:
+    gc.disable()  # imports create many objects and free none
     # The work runs in our own threads, and starting BLAS's pool costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, _stop)
@@ -23,14 +22,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
-@contextmanager
-def importing() -> Iterator[None]:
-    """Turns garbage collection off during imports, which create many objects and free none."""
-    loaded = len(sys.modules)
-    gc.disable()
-    try:
-        yield
-    finally:
-        if len(sys.modules) > loaded:
-            gc.freeze()
-        gc.enable()
+def imports_finished() -> None:
+    """Garbage collection starts again, and from now on passes over the imported modules."""
+    gc.freeze()
+    gc.enable()
