@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from zicheck.errors import listing
 from zicheck.outputs import wording
 from zicheck.outputs.sections import ZERO_HEADER, Section, zero_fields, zero_parts
 from zicheck.outputs.wording import number, signed
@@ -103,19 +104,58 @@ def versus_sections(comparison: dict[str, Any]) -> list[Section]:
     ]
 
 
-def batch_sections(samples: pd.DataFrame) -> list[Section]:
-    rows = [
-        [
-            row["sample"],
-            row["verdict"],
-            *(number(row[key]) for key in ("genes_assessed", "genes_excess")),
-            signed(row["excess_points"]),
-            row["findings"],
-        ]
-        if row["status"] == "ok"
-        else [row["sample"], "failed"]
-        for row in samples.to_dict("records")
+SAMPLE_HEADER = (
+    *("<Sample", "<Likelihood", "<Fit", "<Extra zeros", "Genes flagged", "Genes judged"),
+    *("Cells flagged", "Cells", "Depth", "Zeros (%)", "Surplus (points)", "Theta"),
+)
+_TERMINAL_FIELDS = 7  # of those
+
+
+def sample_fields(row: dict[Any, Any]) -> list[str]:
+    """A checked sample's row of samples.tsv, under all of `SAMPLE_HEADER` but the first."""
+    counts = ("genes_excess", "genes_assessed", "cells_flagged", "cells", "depth")
+    return [
+        wording.FAMILY_NAMES.get(row["recommended_likelihood"], "-"),
+        row["decoder_fit"] or "-",
+        wording.VERDICT_WORDS[row["verdict"]],
+        *(number(row[key]) for key in counts),
+        number(100 * row["zero_fraction"], ".1f"),
+        signed(row["excess_points"]),
+        number(row["median_theta"], ",.1f"),
     ]
-    header = ["<sample", "<verdict", "genes assessed", "with an excess", "gap", "<findings"]
-    note = "The gap is observed minus expected zeros, in percentage points of all counts."
-    return [Section(wording.counted(len(rows), "sample"), (), header, rows, [note])]
+
+
+def batch_headline(samples: pd.DataFrame) -> str:
+    news = {
+        "failed": samples["status"] != "ok",
+        "with a poor fit": samples["decoder_fit"] == "poor",
+        "with extra zeros": samples["verdict"].isin(["isolated_excess", "widespread_excess"])
+        | (samples["recommended_likelihood"] == "zinb")
+        | (samples["cells_flagged"] > 0).fillna(False),
+        "with too few counts to tell": samples["verdict"] == "cannot_tell",
+    }
+    listed = ", ".join(f"{found.sum():,} {words}" for words, found in news.items() if found.any())
+    return f"{wording.counted(len(samples), 'sample')}: {listed or 'no extra zeros found'}"
+
+
+def batch_sections(samples: pd.DataFrame) -> list[Section]:
+    rows = []
+    findings: dict[str, list[str]] = {}
+    for row in samples.to_dict("records"):
+        if row["status"] != "ok":
+            rows.append([row["sample"], "failed"])
+            continue
+        row_fields = [row["sample"], *sample_fields(row)][:_TERMINAL_FIELDS]
+        row_fields[3] = wording.verdict_in_words(row["verdict"])
+        rows.append(row_fields)
+        for code in filter(None, row["findings"].split(", ")):
+            findings.setdefault(code, []).append(row["sample"])
+    header = [name.lower() for name in SAMPLE_HEADER[:_TERMINAL_FIELDS]]
+    items = [
+        (f"{wording.finding_title(code)} ({code})", listing(names))
+        for code, names in findings.items()
+    ]
+    return [
+        Section(batch_headline(samples), (), header, rows),
+        *[Section("Findings", items=items)] * bool(items),
+    ]

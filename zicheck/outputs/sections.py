@@ -1,17 +1,25 @@
 """A result's summary as sections of plain text, which terminal, report and notebook lay out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from zicheck.outputs import wording
+from zicheck.outputs.advice import Advice, advise
+from zicheck.outputs.answers import Answer, Tone, by_question, finding_codes, three_answers
+from zicheck.outputs.names import printable
 from zicheck.outputs.wording import FAMILY_NAMES, Summary, amount, number, signed, tail
 from zicheck.ranking import ranked_genes
-from zicheck.result import Result
+from zicheck.result import ResultData
 
+NEXT_STEP = "What to do next"
+_SCREEN_WORDS = 185  # with the notice of where the results are, a screen stays under 200
 _ROWS = 5
+_GAIN_COLUMNS = ("per_cell", "standard_error")
+_SMALL_COUNTS = ("zeros", "ones", "twos", "threes")
+_VARIANCE = "median_variance_ratio"
 
 
 @dataclass(frozen=True)
@@ -21,37 +29,142 @@ class Section:
     header: Sequence[str] = ()  # a leading "<" marks a column of text, set flush left
     rows: Sequence[Sequence[str]] = ()
     notes: Sequence[str] = ()
-    items: Sequence[tuple[str, str]] = ()  # a code and its sentence
+    items: Sequence[tuple[str, str]] = ()  # a label and its sentence
     command: str = ""  # for pasting, so never wrapped
-    verdict: str = ""
+    tone: Tone | None = None  # colours the title
 
 
-def summary_sections(result: Result) -> list[Section]:
+def summary_sections(result: ResultData, verbose: bool = False) -> list[Section]:
+    """A check gets one screen, unless `verbose`. The other commands always give all they have."""
+    if result.summary["command"] != "check":
+        return _command_sections(result)
+    return _whole_check(result) if verbose else _one_screen(result)
+
+
+def word_count(sections: Iterable[Section]) -> int:
+    texts = (text for part in sections for text in (part.title, *part.lines, *part.notes))
+    return sum(len(printable(text).split()) for text in texts)
+
+
+def _one_screen(result: ResultData) -> list[Section]:
+    """As much as fits: the extras go first, then the later notes and findings."""
+    summary, answers, advice = result.summary, three_answers(result), advise(result.summary)
+    notes = [*wording.input_notes(summary), *wording.annotations_used(summary)]
+    codes = finding_codes(summary)
+
+    def screen(extras: bool, most_notes: int, most_findings: int) -> list[Section]:
+        left_out = len(notes[most_notes:]) + len(codes[most_findings:])
+        hint = f"--verbose gives {left_out} more notes and findings." if left_out else ""
+        opening = [wording.checked_in_brief(summary), *notes[:most_notes]]
+        return [
+            _headline(summary, advice, [" ".join(opening)]),
+            *_questions(answers, codes[:most_findings], extras),
+            _next_step(advice, [hint or "--verbose gives the details."]),
+        ]
+
+    limits = [(True, len(notes), len(codes))]
+    limits += [(False, most, len(codes)) for most in range(len(notes), 1, -1)]
+    limits += [(False, 2, most) for most in range(len(codes), 0, -1)]
+    limits += [(False, 1, 1), (False, 0, 1)]
+    screens = (screen(*limit) for limit in limits)
+    return next(
+        (each for each in screens if word_count(each) <= _SCREEN_WORDS), screen(False, 0, 0)
+    )
+
+
+def _whole_check(result: ResultData) -> list[Section]:
+    summary, advice = result.summary, advise(result.summary)
+    likelihood, fit, location = _questions(three_answers(result), [], extras=True)
+    causes = wording.causes_in_words(summary)
+    sections = [
+        _headline(summary, advice, [wording.data_used(summary), wording.decoder_used(summary)]),
+        *(likelihood, *gains_table(summary)),
+        *(fit, zeros_table(summary), *shape_table(summary)),
+        replace(location, lines=[*location.lines, *causes], notes=[wording.MEANING_OF_EXCESS]),
+        *_leading_genes(summary, result.tables["genes"]),
+    ]
+    sections += [_within(summary["within"])] if "within" in summary else []
+    return [*sections, *findings_list(summary), _next_step(replace(advice, problem=""))]
+
+
+def _command_sections(result: ResultData) -> list[Section]:
     summary, tables = result.summary, result.tables
-    command = summary["command"]
     used = [wording.data_used(summary)]
-    if summary.get("decoder"):
-        used.append(wording.decoder_used(summary))
-    if command == "check":
-        verdict = summary["verdict"]
-        title = f"{summary['sample']}: {wording.headline(summary)}"
-        sections = [Section(title, wording.answer(summary), verdict=verdict), Section(lines=used)]
-    else:
-        sections = [Section(f"{summary['sample']}: zicheck {command}", used)]
-    if "zeros" in summary:
-        sections.append(_zeros(summary))
-    if "within" in summary:
-        sections.append(_within(summary["within"]))
-    if command == "compare":
+    used += [wording.decoder_used(summary)] if summary.get("decoder") else []
+    sections = [Section(f"{summary['sample']}: zicheck {summary['command']}", used)]
+    if summary["command"] == "compare":
         sections.append(_families(summary, tables["families"]))
-    elif command == "check":
-        sections += _leading_genes(summary, tables["genes"])
     else:
+        sections.append(zeros_table(summary))
         sections += [_groups(tables["groups"])] if "groups" in tables else []
         sections.append(_furthest_genes(tables["genes"]))
-    if findings := [(finding["code"], finding["message"]) for finding in summary["findings"]]:
-        sections.append(Section("Findings, in the order to see to them", items=findings))
-    return [*sections, Section("What to do next", [wording.next_step(summary)])]
+    step = "This alone does not show zero inflation. `zicheck check` gives a verdict."
+    return [*sections, *findings_list(summary), Section(NEXT_STEP, [step])]
+
+
+def _headline(summary: Summary, advice: Advice, lines: list[str]) -> Section:
+    return Section(f"{summary['sample']}: {advice.headline}", lines, tone=advice.tone)
+
+
+def _questions(answers: Sequence[Answer], codes: list[str], extras: bool) -> list[Section]:
+    sections = []
+    for place, (answer, found) in enumerate(zip(answers, by_question(codes), strict=True), 1):
+        title = f"{place}. {answer.question} {answer.words}"
+        title += f" ({answer.code})" if answer.code else ""
+        lines = [" ".join([*answer.evidence, *(answer.extras if extras else ())])]
+        lines += [f"{wording.finding_title(code)} ({code})." for code in found]
+        sections.append(Section(title, lines, tone=answer.tone))
+    return sections
+
+
+def _next_step(advice: Advice, notes: Sequence[str] = ()) -> Section:
+    return Section(NEXT_STEP, [*filter(None, [advice.problem]), advice.step], notes=notes)
+
+
+def findings_list(summary: Summary) -> list[Section]:
+    items = [
+        (f"{wording.finding_title(finding['code'])} ({finding['code']})", finding["message"])
+        for finding in summary["findings"]
+    ]
+    return [Section("Findings, in the order to see to them", items=items)] if items else []
+
+
+def gains_table(summary: Summary) -> list[Section]:
+    if not (likelihood := summary.get("likelihood")):
+        return []
+    rows = [
+        [
+            name,
+            *(number(likelihood["gains"][step][key], "z,.3f") for key in _GAIN_COLUMNS),
+            number(likelihood["gains"][step]["share"], "z.2%"),
+        ]
+        for step, name in wording.GAIN_STEPS.items()
+    ]
+    note = (
+        "The share is the gain over the size of the NB's log-likelihood. A richer likelihood is "
+        f"recommended from a share of {likelihood['threshold_share']:.1%}, beyond noise."
+    )
+    header = ["<step", "gain per cell", "standard error", "share"]
+    return [Section("What each likelihood gains", header=header, rows=rows, notes=[note])]
+
+
+def shape_table(summary: Summary) -> list[Section]:
+    if not (shape := summary.get("shape")):
+        return []
+    rows = [
+        [f"ratio of {name}", number(ratio, ",.2f")]
+        for name, ratio in zip(_SMALL_COUNTS, shape["frequency_ratios"], strict=True)
+    ]
+    rows += [
+        ["ratio of variance, median gene", number(shape[_VARIANCE], ",.2f")],
+        ["extreme counts per million", number(shape["extreme_counts_per_million"])],
+        ["log-likelihood per cell", number(summary["loglik_per_cell"], ",.2f")],
+    ]
+    note = (
+        "Ratios are observed over expected. A count is extreme if the model gives less than one "
+        "chance in a million of one so large."
+    )
+    return [Section("Beyond the zeros", header=["<measure", "value"], rows=rows, notes=[note])]
 
 
 ZERO_HEADER = ("gap (points)", "observed", "expected", "D0")
@@ -70,7 +183,7 @@ def zero_parts(summary: Summary) -> dict[str, Summary]:
     return {f"{name} {split['unit']}": zeros for name, zeros in parts.items() if zeros}
 
 
-def _zeros(summary: Summary) -> Section:
+def zeros_table(summary: Summary) -> Section:
     tails = [side for side in ("upper", "lower") if f"exact_{side}_tail" in summary["zeros"]]
     rows = [
         [name, *zero_fields(zeros), *(tail(zeros.get(f"exact_{side}_tail")) for side in tails)]
@@ -81,7 +194,7 @@ def _zeros(summary: Summary) -> Section:
         shortcut = amount(summary["zeros"]["expected_from_average"])
         notes.append(f"Each gene's average mean would wrongly predict {shortcut} zeros.")
     return Section(
-        "Zeros under the decoder as given",
+        "Zeros under the model as given",
         [wording.zeros_in_words(summary)],
         ["<", *ZERO_HEADER, *(f"{side} tail" for side in tails)],
         rows,
@@ -106,7 +219,7 @@ def _zero_table(title: str, table: pd.DataFrame, names: Sequence[str]) -> Sectio
 
 
 def _furthest_genes(genes: pd.DataFrame) -> Section:
-    title = "Genes" if len(genes) <= _ROWS else "Genes furthest from the decoder, by D0"
+    title = "Genes" if len(genes) <= _ROWS else "Genes furthest from the model, by D0"
     return _zero_table(title, ranked_genes(genes).head(_ROWS), ["gene"])
 
 
@@ -114,7 +227,7 @@ def _groups(groups: pd.DataFrame) -> Section:
     """The furthest groups of every grouping, so that none goes unmentioned."""
     ranked = groups.sort_values("d0", key=abs, ascending=False)
     furthest = ranked.groupby("by", sort=False).head(2).sort_index()
-    return _zero_table("Groups furthest from the decoder, by D0", furthest, ["by", "group"])
+    return _zero_table("Groups furthest from the model, by D0", furthest, ["by", "group"])
 
 
 def _leading_genes(summary: Summary, genes: pd.DataFrame) -> list[Section]:
@@ -130,29 +243,25 @@ def _leading_genes(summary: Summary, genes: pd.DataFrame) -> list[Section]:
             number(row["pi"], ".1%"),
             "-" if pd.isna(row["pi_low"]) else f"{row['pi_low']:.1%} to {row['pi_high']:.1%}",
             tail(row["q"]),
-            row["verdict"],
+            wording.GENE_VERDICT_WORDS[row["verdict"]],
         ]
         for row in _records(shown)
     ]
-    title = "Genes" if few else "Genes with an excess"
+    title = "Genes" if few else "Genes with extra zeros"
     title += f": the clearest {_ROWS} of {excess:,}" if excess > _ROWS else ""
-    header = ["<gene", "extra zeros (pi)", "95% interval", "q", "<verdict"]
-    return [Section(title, header=header, rows=rows)]
+    header = ["<gene", "pi", "95% interval", "q", "<verdict"]
+    return [Section(title, header=header, rows=rows, notes=[wording.MEANING_OF_PI])]
 
 
 def _within(within: Summary) -> Section:
-    groups = sorted(within["groups"].items(), key=lambda pair: -pair[1]["gene_verdicts"]["excess"])
     rows = []
-    for name, group in groups[: 2 * _ROWS]:
+    for name, group in within["groups"].items():
         genes = group["gene_verdicts"]
         counts = (group["cells"], genes["excess"] + genes["no_excess"], genes["excess"])
-        rows.append([name, group["verdict"], *map(number, counts)])
-    rest = len(groups) - len(rows)
+        rows.append([name, *map(number, counts), wording.verdict_in_words(group["verdict"])])
+    header = ["<group", "cells", "genes judged", "with extra zeros", "<verdict"]
     return Section(
-        f"Within each group of {within['by']}",
-        header=["<group", "<verdict", "cells", "genes assessed", "with an excess"],
-        rows=rows,
-        notes=[f"summary.json has {wording.counted(rest, 'more group')}."] if rest else [],
+        f"Within each group of {wording.annotation_title(within['by'])}", (), header, rows
     )
 
 

@@ -8,11 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from zicheck.outputs.answers import Tone
 from zicheck.outputs.names import printable
 from zicheck.outputs.sections import Section
 
 MAX_WIDTH = 110
-_COLOURS = {"no_excess": "cyan", "isolated_excess": "yellow", "widespread_excess": "red"}
+_COLOURS = {Tone.GOOD: "cyan", Tone.UNSURE: "", Tone.WARNING: "yellow", Tone.BAD: "red", None: ""}
 
 
 def terminal_text(sections: Iterable[Section], width: int = 100, colour: bool = False) -> str:
@@ -32,10 +33,10 @@ def terminal_text(sections: Iterable[Section], width: int = 100, colour: bool = 
 
 def _print_section(console: Console, section: Section) -> None:
     if section.title:
-        console.print(Text(printable(section.title), f"bold {_COLOURS.get(section.verdict, '')}"))
+        console.print(Text(printable(section.title), f"bold {_COLOURS[section.tone]}"))
     parts: list[Text | Table] = [Text(printable(line)) for line in section.lines]
     parts += _table(section, console.width - 2) if section.rows else []
-    parts += [Text.assemble((f"{code}: ", "bold"), printable(text)) for code, text in section.items]
+    parts += [Text.assemble((f"{name}: ", "bold"), printable(text)) for name, text in section.items]
     parts += [Text(printable(note), "dim") for note in section.notes]
     for part in parts:
         console.print(Padding(part, (0, 0, 0, 2), expand=False))

@@ -4,6 +4,7 @@ An excess is more zeros than an NB allows, never a mechanism; a tail is never a 
 """
 
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -20,20 +21,67 @@ FAMILY_NAMES = {
     "hurdle_poisson": "hurdle Poisson",
     "hurdle_nb": "hurdle NB",
 }
-_HEADLINES = {
-    "no_excess": "The negative binomial (NB) explains the zeros",
-    "isolated_excess": "{genes} more zeros than the negative binomial (NB) allows",
-    "widespread_excess": "Many genes have more zeros than the negative binomial (NB) allows",
-    "cannot_tell": "Too little to tell whether the negative binomial (NB) explains the zeros",
+# What each finding says, in a few words that stand beside its code.
+_FINDING_TITLES = {
+    "dispersion_convention": "The dispersion looks inverted",
+    "unused_pi": "The model's pi was not used",
+    "pi_sigmoid_twice": "The model's pi looks transformed twice",
+    "pi_above_zero_rate": "The model's pi looks reversed",
+    "total_misfit": "The means have the wrong scale",
+    "impossible_counts": "The model forbids some counts",
+    "empty_droplets": "The file holds empty droplets",
+    "corrected_counts": "The counts look corrected, not raw",
+    "padded_genes": "Padded genes were left out",
+    "cells_with_extra_zeros": "Some cells may be damaged",
+    "unused_annotation": "An annotation may explain them",
+    "unconfirmed_zeros": "The model may have memorised zeros",
+    "means_misfit": "The predicted means are off",
+    "dispersion_misfit": "Some dispersions are too small",
+    "library_misfit": "Sequencing depth is mishandled",
+    "group_misfit": "Groups of cells differ",
+    "structure_misfit": "Cell states are missed",
+    "frequency_misfit": "Count frequencies are off",
+    "range_misfit": "Zeros are off at some expression levels",
+    "heavy_tail": "Too many very large counts",
+    "too_many_zeros": "More zeros than predicted",
+    "too_few_zeros": "Fewer zeros than predicted",
+    "held_out_gap": "Held-out data fit worse",
+    "unequal_exposure": "Depths differ too much for moment fits",
+}
+# The findings that say where extra zeros are; the others are about the fit.
+LOCATION_FINDINGS = ("cells_with_extra_zeros", "unused_annotation", "unconfirmed_zeros")
+GAIN_STEPS = {
+    "nb_over_poisson": "NB over Poisson",
+    "zinb_over_nb": "ZINB over NB",
+    "heavy_tail_over_nb": "Heavier tail over NB",
+}
+GENE_VERDICT_WORDS = {
+    "excess": "extra zeros",
+    "no_excess": "no excess",
+    "cannot_tell": "cannot tell",
+}
+VERDICT_WORDS = {
+    "no_excess": "none found",
+    "isolated_excess": "in a few genes",
+    "widespread_excess": "in many genes",
+    "cannot_tell": "cannot tell",
 }
 _CAUSES = {
-    "mean": "the mean",
-    "dispersion": "the dispersion",
-    "library_size": "library size",
-    "cell_structure": "cell structure",
-    DECODER_ALONE: "the decoder alone",
+    "mean": "a wrong mean",
+    "dispersion": "a wrong dispersion",
+    "library_size": "sequencing depth",
+    "cell_structure": "cell states",
+    DECODER_ALONE: "the model alone",
 }
-_SYMPTOMS = ("too_many_zeros", "held_out_gap")  # findings that name nothing to repair
+_REASONS = {
+    "too_few_counts": "too few counts to test",
+    "wide_interval": "pi could be small or large",
+    "heavy_tail": "a heavy tail could hide extra zeros",
+    "small_excess": "significant, but too small to matter",
+    "unconfirmed": "the model and the other genes disagree",
+    "unknown_depth": "the cells' depth is not known",
+}
+_GROUPINGS = {"mean": "predicted mean", "library": "library size"}
 _TRAINED_ON = {
     "all": "The model was fitted to these same cells, which flatters it.",
     "none": "The model was trained on none of these cells.",
@@ -42,8 +90,18 @@ _TRAINED_ON = {
 }
 DIAGNOSTIC = (
     "D0 is the gap in standard deviations, so with many counts even a trivial gap gives a large "
-    "one. D0 and tails are diagnostics of this decoder, not tests of zero inflation."
+    "one. D0 and the tails describe this model; they are not tests of zero inflation."
 )
+MEANING_OF_EXCESS = (
+    "Extra zeros are more zeros than any NB with these means allows. Biology can give them as well "
+    "as technique. Finding none puts no bound on lost molecules, which an NB can absorb."
+)
+MEANING_OF_PI = (
+    "pi is the ZINB's mixture weight: the chance that a cell's count is zero, whatever the NB part "
+    "would have given. Many of those counts would be zero anyway, so pi can be far larger than "
+    "the surplus of zeros."
+)
+_LARGEST_PLAIN = 1e6  # a signed number past this is written with an exponent
 
 
 def number(value: Any, form: str = ",.0f") -> str:
@@ -56,7 +114,7 @@ def amount(value: Any) -> str:
 
 
 def signed(value: Any) -> str:
-    return number(value, "+z.2f")
+    return number(value, "+z.2f" if pd.isna(value) or abs(value) < _LARGEST_PLAIN else "+.3g")
 
 
 def tail(value: Any) -> str:
@@ -73,50 +131,78 @@ def tally(counts: Iterable[tuple[str, int]]) -> str:
 
 
 def cause_words(cause: str) -> str:
-    return _CAUSES.get(cause) or f"groups of {cause.removeprefix('group:')}"
+    return _CAUSES.get(cause) or f"groups of {annotation_title(cause.removeprefix('group:'))}"
 
 
-def _genes_have(count: int) -> str:
-    return f"{counted(count, 'gene')} {'has' if count == 1 else 'have'}"
+def reason_words(reason: str) -> str:
+    return _REASONS.get(reason) or reason.replace("_", " ")
 
 
-def headline(summary: Summary) -> str:
-    verdict, excess = summary["verdict"], summary["gene_verdicts"]["excess"]
-    return f"{_HEADLINES[verdict].format(genes=_genes_have(excess))} ({verdict})"
+def finding_title(code: str) -> str:
+    return _FINDING_TITLES.get(code) or code.replace("_", " ").capitalize()
 
 
-def answer(summary: Summary) -> list[str]:
-    """What the verdict says, and on how many genes it rests."""
-    assessment, genes = summary["assessment"], summary["input"]["genes"]
-    assessed, excess = assessment["assessed"], summary["gene_verdicts"]["excess"]
-    simpler = dict(assessment["causes"])
-    doubted = simpler.pop(DECODER_ALONE, 0)
-    text = f"{assessed:,} of {counted(genes, 'gene')} could be assessed"
-    text += "." if assessed == genes else "; for the rest the counts cannot tell."
-    if excess:
-        text += (
-            f" In {counted(excess, 'gene')} the excess survives refitting the NB. That does not "
-            "say why: biology can give such zeros as well as technique."
+def is_misfit(code: str) -> bool:
+    return code not in (*LOCATION_FINDINGS, "padded_genes")
+
+
+def verdict_in_words(verdict: str) -> str:
+    return f"{VERDICT_WORDS[verdict]} ({verdict})"
+
+
+def annotation_title(by: str) -> str:
+    """A grouping's name; for an annotation given as `FILE:column`, the column."""
+    file, _, column = by.rpartition(":")
+    if "." in file or "/" in file:
+        return column
+    return _GROUPINGS.get(by) or (PurePath(by).name if PurePath(by).is_absolute() else by)
+
+
+def causes_in_words(summary: Summary) -> list[str]:
+    """The genes whose surplus of zeros has a simpler cause, and so is no excess."""
+    causes = dict(summary["assessment"]["causes"])
+    doubted, lines = causes.pop(DECODER_ALONE, 0), []
+    if genes := sum(causes.values()):
+        other = "other gene" if summary["gene_verdicts"]["excess"] else "gene"
+        listed = tally((cause_words(name), count) for name, count in causes.items())
+        lines.append(
+            f"In {counted(genes, other)}, zeros that the model did not predict have a simpler "
+            f"cause, and do not count as extra: {listed}."
         )
-    elif summary["verdict"] == "no_excess":
-        text += (
-            " None has more zeros than a refitted NB allows. That puts no bound on lost "
-            "molecules, which an NB can absorb."
-        )
-    elif assessed and not doubted:
-        text += " No excess was seen, but that is too few genes for a verdict on the whole."
     if doubted:
-        text += f" {_genes_have(doubted)} zeros that nothing but the decoder explains."
-    if causes := tally((cause_words(name), count) for name, count in simpler.items()):
-        return [text, f"Genes with a simpler cause for surplus zeros: {causes}."]
-    return [text]
+        lines.append(
+            f"In {counted(doubted, 'gene')}, nothing but the model itself explains the zeros."
+        )
+    return lines
+
+
+def annotations_used(summary: Summary) -> list[str]:
+    roles = {"labels": "labels", "number": "a number"}
+    entered = summary.get("annotations", {})
+    listed = ", ".join(f"{annotation_title(name)} as {roles[entered[name]]}" for name in entered)
+    return [f"Used {listed}."] if listed else []
+
+
+def input_notes(summary: Summary) -> list[str]:
+    return [note.rstrip(".") + "." for note in summary["input"]["notes"]]
+
+
+def data_size(summary: Summary) -> str:
+    data = summary["input"]
+    return f"{counted(data['cells'], 'cell')} × {counted(data['genes'], 'gene')}"
+
+
+def checked_in_brief(summary: Summary) -> str:
+    decoder = summary["decoder"]
+    model = f"{FAMILY_NAMES[decoder['family']]}, {decoder['description'].rstrip('.')}"
+    model = "built-in, from the counts alone" if decoder["source"] == "builtin" else model
+    return f"{data_size(summary)} in {summary['input']['counts']}. Model: {model}."
 
 
 def data_used(summary: Summary) -> str:
     data = summary["input"]
-    size = f"{counted(data['cells'], 'cell')} × {counted(data['genes'], 'gene')}"
-    notes = [note.rstrip(".") + "." for note in data["notes"]]
-    return " ".join([f"Data: {size}, counts {data['counts']} of {data['file']}.", *notes])
+    counts = f"Data: {data_size(summary)}, counts {data['counts']} of {data['file']}."
+    return " ".join([counts, *input_notes(summary), *annotations_used(summary)])
 
 
 def decoder_used(summary: Summary) -> str:
@@ -128,14 +214,14 @@ def decoder_used(summary: Summary) -> str:
     unit = summary.get("held_out", {}).get("unit", "cells")
     trained = _TRAINED_ON[decoder["trained_on"]].format(unit=unit)
     described = decoder["description"].rstrip(".")
-    return f"Decoder: {FAMILY_NAMES[decoder['family']]}; {described}. {latent} {trained}"
+    return f"Model: {FAMILY_NAMES[decoder['family']]}; {described}. {latent} {trained}"
 
 
 def zeros_in_words(summary: Summary) -> str:
     zeros = summary["zeros"]
     observed, expected = (zeros[key] / (zeros["entries"] or 1) for key in ("observed", "expected"))
     return (
-        f"{observed:.2%} of the counts are zero and the decoder expects {expected:.2%}: "
+        f"{observed:.2%} of the counts are zero and the model expects {expected:.2%}: "
         f"a gap of {signed(zeros['excess_points'])} percentage points."
     )
 
@@ -145,52 +231,8 @@ def replicates_in_words(summary: Summary) -> str:
     low, high = simulation["low"], simulation["high"]
     place = "below" if observed < low else "above" if observed > high else "inside"
     side = "lower" if simulation["lower_tail"] < simulation["upper_tail"] else "upper"
-    replicates = counted(simulation["replicates"], "replicate")
+    replicates = counted(simulation["replicates"], "simulated data set")
     return (
         f"The total is {place} the central 95% of {replicates}, {number(low)} to {number(high)} "
         f"({side} tail {tail(simulation[f'{side}_tail'])})."
     )
-
-
-def next_step(summary: Summary) -> str:
-    verdict, decoder = summary.get("verdict"), summary.get("decoder", {})
-    if verdict is None:
-        return "This alone does not show zero inflation. `zicheck check` gives a verdict."
-    own_model = decoder["source"] != "builtin"
-    versus = "with some cells held out, and compare the two checks with `zicheck versus`."
-    groups = summary.get("within", {}).get("groups", {})
-    most = max((group["gene_verdicts"]["excess"] for group in groups.values()), default=0)
-    if most > summary["gene_verdicts"]["excess"]:
-        step = (
-            f"More genes have an excess within a group of {summary['within']['by']} than over "
-            "all cells, which dilute it. within.tsv names them: see what sets that group apart."
-        )
-    elif verdict == "cannot_tell" and DECODER_ALONE in summary["assessment"]["causes"]:
-        step = "Run again with --model builtin, which never shows a gene its own counts."
-    elif verdict == "cannot_tell":
-        step = (
-            "Read the genes' own verdicts and intervals. A verdict on the whole needs at least "
-            "20 genes that can be assessed: more genes, more cells or deeper counts."
-        )
-    elif verdict == "no_excess" and decoder["family"] == "zinb":
-        step = f"These zeros give no reason for a ZINB decoder. Train an NB one too, {versus}"
-    elif verdict == "no_excess":
-        step = "Keep the NB: these zeros give no reason for a zero-inflated model."
-    elif verdict == "isolated_excess" and groups:
-        step = "See how other families fit these genes (`zicheck compare --genes NAME`)."
-    elif verdict == "isolated_excess":
-        step = (
-            "Rule out any known donor, batch or cell type not yet given (--by ANNOTATION). Then "
-            "see whether the excess sits in one group (--within ANNOTATION), and how other "
-            "families fit it (`zicheck compare --genes NAME`)."
-        )
-    else:
-        rule_out = "--by" if own_model else "--covariates"
-        step = (
-            f"Rule out any known batch or cell type not yet given ({rule_out} ANNOTATION). "
-            f"If the excess stays, train both an NB and a ZINB model, {versus}"
-        )
-    faults = [found["code"] for found in summary["findings"] if found["code"] not in _SYMPTOMS]
-    if own_model and faults:
-        return f"{step} To improve the decoder, start with {faults[0]}."
-    return step

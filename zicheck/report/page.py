@@ -1,192 +1,156 @@
-"""report.html: one page that needs no network."""
+"""report.html of one sample: one page that needs no network."""
 
-import io
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
+import numpy as np
 import pandas as pd
-from markupsafe import Markup
-from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.figure import Figure
 
-from zicheck.outputs import wording
-from zicheck.outputs.names import printable, shortened
-from zicheck.outputs.sections import summary_sections
-from zicheck.ranking import ranked_genes
-from zicheck.report import plots
+from zicheck.outputs import answers, sections, wording
+from zicheck.outputs.advice import advise
+from zicheck.outputs.names import printable
+from zicheck.ranking import rank_genes
+from zicheck.report import gene_details, plots
+from zicheck.report.group_tables import genes_within, group_tables
 from zicheck.report.html import render
-from zicheck.result import Result
+from zicheck.report.labels import path_hider
+from zicheck.report.parts import Figure, Table
+from zicheck.result import ResultData
 
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "zicheck",  # equal results give equal pages
-    "font.family": "DejaVu Sans",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titley": 1.0,  # else every tick label is measured to place an empty title
-    "axes.formatter.useoffset": False,
-    "path.simplify": False,
-}
-_PI_GENES = 20
-_WIDE = 10.2  # inches across the page
-# Column, heading, and decimals; or None for text.
-_GENE_COLUMNS = (
-    ("gene", "Gene", None),
-    ("verdict", "Verdict", None),
-    ("cause", "Simpler cause", None),
-    ("observed_zeros", "Observed zeros", 0),
-    ("expected_zeros", "Expected zeros", 1),
-    ("excess_points", "Gap (points)", 2),
-    ("d0", "D0", 2),
-    ("pi", "pi", 3),
-    ("pi_low", "pi low", 3),
-    ("pi_high", "pi high", 3),
-    ("q", "q", -1),
+_MOST_CELLS = 5_000  # drawn of each kind, flagged or not
+_LEAST_PICTURED = 2_000  # genes with pictures of their own, tested or not; all tested ones have
+_GENE_NUMBERS = (
+    *("total_counts", "observed_zeros", "expected_zeros", "d0"),
+    *("pi", "pi_low", "pi_high", "q"),
 )
 
 
-@dataclass(frozen=True)
-class Picture:
-    title: str
-    svg: Markup
-    reading: str = ""
-
-
-def report_html(result: Result) -> str:
-    summary, tables = result.summary, result.tables
-    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
-        # The browser sets the text, in its own fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        pictures = {
-            "overall": _overall(result),
-            "groups": _groups(tables["groups"]),
-            "pi": _pi(tables["genes"]),
-            "rootograms": _rootograms(result),
-        }
-    verdict, used, *details, next_step = summary_sections(result)
+def report_html(result: ResultData) -> str:
+    summary = result.summary
+    order = rank_genes(result.tables["genes"])
+    genes = result.tables["genes"].iloc[order].reset_index(drop=True)
+    within = genes_within(result, genes)
+    figures = {
+        "likelihood": _likelihood_figures(summary),
+        "fit": _fit_figures(result),
+        "location": _location_figures(result, genes),
+    }
+    carriers = summary["likelihood"]["zinb_genes"] if answers.recommended(summary) == "zinb" else []
     return render(
         "report.html",
+        path_hider([summary]),
         summary=summary,
-        opening=[verdict, used, next_step],
-        details=sorted(details, key=lambda section: not section.items),
-        gene_table=_gene_table(tables["genes"]),
-        **pictures,
+        wording=wording,
+        advice=advise(summary),
+        answers=answers.three_answers(result),
+        findings=answers.by_question(answers.finding_codes(summary)),
+        figures=figures,
+        gains=[*map(Table.of, sections.gains_table(summary))],
+        carriers=[(int((genes["gene"] == name).argmax()), name) for name in carriers],
+        fit_tables=[
+            Table.of(sections.zeros_table(summary), minor=("upper tail", "lower tail")),
+            *map(Table.of, sections.shape_table(summary)),
+        ],
+        groups=group_tables(result, genes, order, within),
+        data={
+            "sample": printable(summary["sample"]),
+            "figures": [figure for part in figures.values() for figure in part],
+            "cells": summary["input"]["cells"],
+            "genes": _gene_columns(genes),
+            "within": [{"name": printable(name), "rows": rows} for name, rows in within.items()],
+            **_gene_pictures(result, order),
+        },
     )
 
 
-def _svg(
-    draw: Callable[..., None],
-    *data: Any,
-    size: tuple[float, float],
-    left: float = 0.65,
-    bottom: float = 0.5,
-    top: float = 0.08,
-) -> Markup:
-    """Sizes are in inches. With fixed margins and label positions, a figure is drawn only once."""
-    width, height = size
-    figure = Figure(figsize=size, frameon=False)
-    across, up = width - left - 0.2, height - bottom - top
-    ax = figure.add_axes((left / width, bottom / height, across / width, up / height))
-    ax.xaxis.set_label_coords(0.5, (0.2 - bottom) / up)
-    ax.yaxis.set_label_coords(-0.45 / across, 0.5)
-    draw(ax, *data)
-    page = io.StringIO()
-    unstamped = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-    figure.set_dpi(200)  # of crowded points, which are kept as an image
-    FigureCanvasSVG(figure).print_svg(page, metadata=unstamped)
-    text = page.getvalue()
-    return Markup(text[text.index("<svg") :])
-
-
-def _rows_svg(
-    draw: Callable[..., None], rows: pd.DataFrame, names: pd.Series, width: float = 5
-) -> Markup:
-    longest = max(len(shortened(name, plots.LABEL_LENGTH)) for name in names)
-    return _svg(draw, rows, size=(width, 0.7 + 0.19 * len(rows)), left=0.25 + 0.08 * longest)
-
-
-def _overall(result: Result) -> list[Picture]:
-    summary = result.summary
-    genes, cells = result.tables["genes"], summary["input"]["cells"]
-    return [
-        Picture(
-            "Each gene",
-            _svg(plots.gene_zeros, genes, cells, size=(5, 3.7)),
-            "A gene above the line has more zeros than the decoder expects; only for a triangle "
-            "does that survive refitting the NB.",
-        ),
-        Picture(
-            "All genes together",
-            _svg(plots.replicates, summary, size=(5, 3.7)),
-            "The bars are data sets simulated from the decoder. With many cells even a trivial "
-            "gap falls outside them, so read its size on the axis.",
-        ),
-    ]
-
-
-def _groups(groups: pd.DataFrame) -> list[Picture]:
-    pictures = []
-    for by, total in groups[groups["entries"] > 0]["by"].value_counts(sort=False).items():
-        rows = plots.shown_groups(groups, str(by))
-        title = f"By {plots.grouping_words(str(by))}"
-        title += f": the {len(rows)} furthest of {total:,} groups" if total > len(rows) else ""
-        lesson = {
-            "mean": "A trend with the mean points to the dispersion or to the means themselves.",
-            "library": "A trend with depth points to how the decoder handles library size.",
-        }.get(str(by), "A group far from the others is one that the decoder describes badly.")
-        pictures.append(Picture(title, _rows_svg(plots.residuals, rows, rows["group"]), lesson))
-    return pictures
-
-
-def _pi(genes: pd.DataFrame) -> list[Picture]:
-    rows = plots.shown_pi(genes, _PI_GENES)
-    if rows.empty:
+def _likelihood_figures(summary: wording.Summary) -> list[Figure]:
+    if "likelihood" not in summary:
         return []
-    title = f"The {len(rows)} genes with most evidence" if len(genes) > len(rows) else ""
-    reading = (
-        "Lines are 95% intervals; triangles mark an excess, circles none, and squares cannot "
-        "tell. Among many genes some intervals miss 0 by chance, so an excess also needs a small q."
+    caption = (
+        "Every gene was refitted under each likelihood, on the same means. A gain right of the "
+        "dashed line is worth having; dark lines span two standard errors each way. A heavier "
+        "tail means more very large counts, which a ZINB does not help with."
     )
-    return [Picture(title, _rows_svg(plots.pi_intervals, rows, rows["gene"], _WIDE), reading)]
+    charts = [plots.likelihood_gains(summary)]
+    return [Figure("gains", "How much better each likelihood fits", caption, charts, 220)]
 
 
-def _rootograms(result: Result) -> list[Picture]:
-    if "frequencies" not in result.tables:
-        return []
-    genes = ranked_genes(result.tables["genes"]).drop_duplicates("gene").set_index("gene")
-    pictures = []
-    for table in plots.frequency_tables(result.tables["frequencies"]):
-        name = table["gene"].iloc[0]
-        verdict, cause = genes.loc[name, ["verdict", "cause"]]
-        title = f"{name}: {verdict.replace('_', ' ')}"
-        title += (
-            f"; its surplus of zeros is explained by {wording.cause_words(cause)}"
-            if isinstance(cause, str)
-            else ""
+def _fit_figures(result: ResultData) -> list[Figure]:
+    figures, groups = [], result.tables["groups"]
+    if result.summary.get("shape", {}).get("genes"):
+        caption = (
+            "How often each count occurs, over how often the model expects it, over all but the "
+            "sparsest genes. A model that fits stays near 1. The first point is the zeros."
         )
-        svg = _svg(plots.rootogram, table, size=(_WIDE, 1.9), bottom=0.26, top=0.22)
-        pictures.append((genes.index.get_loc(name), Picture(title, svg)))
-    return [picture for _, picture in sorted(pictures, key=lambda pair: pair[0])]
+        charts = [plots.count_frequencies(result.summary)]
+        figures.append(Figure("frequencies", "Count frequencies", caption, charts))
+    charts, menu = [], []
+    for by, total in groups[groups["entries"] > 0]["by"].value_counts(sort=False).items():
+        rows, title = plots.shown_groups(groups, str(by)), wording.annotation_title(str(by))
+        some = f": the {len(rows)} furthest of {total:,}" * (total > len(rows))
+        charts.append(plots.residuals(rows))
+        menu.append(printable(title + some))
+    caption = (
+        "A dot right of the line has more zeros than the model expects. With many cells even a "
+        "trivial gap leaves the band, so read its size: under half a point seldom matters."
+    )
+    return [*figures, Figure("surplus", "Surplus zeros by", caption, charts, menu=menu)]
 
 
-def _gene_table(genes: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rounded columns for the page's script, which shows a screenful of rows at a time."""
-    genes = ranked_genes(genes)
-    columns = []
-    for key, heading, decimals in _GENE_COLUMNS:
-        present = genes[key].dropna()
-        if decimals is None:
-            present = present.map(printable)
-        elif decimals < 0:
-            present = present.map("{:.2g}".format).astype(float)
-        elif decimals:
-            present = present.round(decimals)
-        values = present.astype(object).reindex(genes.index)
-        shown = values.where(values.notna(), None).tolist()
-        columns.append({"heading": heading, "decimals": decimals, "values": shown})
+def _location_figures(result: ResultData, genes: pd.DataFrame) -> list[Figure]:
+    summary, figures = result.summary, []
+    if genes["pi"].notna().any():
+        caption = (
+            "Each point is a tested gene; click one to open it. Lines are 95% intervals. At low "
+            "counts pi is poorly known, so a high grey point is no evidence of extra zeros."
+        )
+        charts = [plots.pi_by_expression(genes, summary["input"]["cells"])]
+        figures.append(Figure("pi", "Extra zeros against expression", caption, charts, 380))
+    if flagged := answers.flagged_cells(summary):
+        cells = summary["input"]["cells"]
+        caption = (
+            f"{flagged:,} of {cells:,} cells have clearly more zeros than the other cells, given "
+            "their depth and state. cells.tsv names them."
+        )
+        if max(flagged, cells - flagged) > _MOST_CELLS:
+            caption += f" At most {_MOST_CELLS:,} of each kind are drawn."
+        charts = [plots.flagged_cells(result.tables["cells"], summary, _MOST_CELLS)]
+        figures.append(Figure("cells", "Cells with extra zeros", caption, charts, 380))
+    return figures
+
+
+def _names(column: pd.Series) -> list[str]:
+    names = column.fillna("").tolist()
+    return names if "".join(names).isprintable() else [printable(name) for name in names]
+
+
+def _gene_columns(genes: pd.DataFrame) -> dict[str, Any]:
+    """Columns of few different words are sent as numbers into a list of them."""
+    words = {
+        "verdict": wording.GENE_VERDICT_WORDS.get,
+        "cause": wording.cause_words,
+        "reason": wording.reason_words,
+    }
+    columns: dict[str, Any] = {key: genes[key].to_numpy(float) for key in _GENE_NUMBERS}
+    columns |= {key: _names(genes[key]) for key in ("gene", "alias") if key in genes}
+    for key, in_words in words.items():
+        places, codes = pd.factorize(genes[key] if key in genes else np.full(len(genes), None))
+        columns[key] = {
+            "places": places,
+            "codes": [printable(code) for code in codes],
+            "words": [printable(in_words(code)) for code in codes],  # type: ignore[operator]
+        }
     return columns
+
+
+def _gene_pictures(result: ResultData, order: np.ndarray) -> dict[str, Any]:
+    """The numbers of the leading genes, and two empty charts for the page's script to fill."""
+    tested = np.flatnonzero(result.tables["genes"]["pi"].notna().to_numpy()[order])
+    rows, empty = order[: max(tested.max(initial=0) + 1, _LEAST_PICTURED)], np.empty(0)
+    has_counts = "decoder_frequencies" in result.tables
+    return {
+        "pictured": len(rows),
+        "counts": gene_details.gene_counts(result, rows) if has_counts else None,
+        "groupings": [*gene_details.group_zeros(result, rows).values()],
+        "count_chart": plots.gene_counts([], empty, empty),
+        "group_chart": plots.gene_zeros_by_group([], empty, empty),
+    }

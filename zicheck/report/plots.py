@@ -1,174 +1,209 @@
-"""Each plot once, for the report and for `zicheck.pl`. All draw on the axis they are given."""
+"""The data of each plot, for the page and for `zicheck.pl`."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
-from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import ScaledTranslation
 
-from zicheck.columns import FAMILIES
-from zicheck.outputs.names import shortened
-from zicheck.outputs.wording import FAMILY_NAMES, Summary
-from zicheck.ranking import ranked_genes
+from zicheck.outputs import wording
+from zicheck.outputs.answers import gain_in_words
+from zicheck.outputs.names import printable, shortened
+from zicheck.outputs.wording import Summary, number, signed
+from zicheck.ranking import rank_genes, ranked_genes
+from zicheck.report.chart import BLUE, GREY, INK, PALE, VERMILION, Axis, Chart, Label, Series, spans
+from zicheck.report.labels import distinct_labels
 
-# Okabe and Ito's colours, which stay apart under colour blindness; the shapes differ as well.
-BLUE, VERMILION, GREY, PALE, INK = "#0072B2", "#D55E00", "#999999", "#BBD7EA", "#222222"
-_VERDICT_MARKS: dict[str, dict[str, Any]] = {
-    "cannot_tell": {"color": GREY, "marker": "s", "markersize": 2.5},
-    "no_excess": {"color": BLUE, "marker": "o", "markersize": 3},
-    "excess": {"color": VERMILION, "marker": "^", "markersize": 5},
-}
 MAX_GROUPS = 60
-LABEL_LENGTH = 32
-_ROOTOGRAM_BARS = 14
-_MAX_VECTOR_POINTS = 2_000
-_GAP = "Observed − expected zeros (% points)"
-_GROUPINGS = {"mean": "predicted mean", "library": "library size"}
+SURPLUS = "Surplus zeros (percentage points)"
+_PI = "Extra-zero probability, pi (%)"
+# The shapes differ too, for print in grey. Later ones are drawn on top.
+_VERDICT_MARKS: dict[str, dict[str, Any]] = {
+    "cannot_tell": {"colour": GREY, "marker": "square", "size": 4},
+    "no_excess": {"colour": BLUE, "marker": "circle", "size": 5},
+    "excess": {"colour": VERMILION, "marker": "triangle", "size": 9},
+}
+_LEAST_IN_RANGE = 20  # counts, observed or expected, for a ratio to mean something
+_FURTHEST_RATIO = 1_000
+_MOST_INTERVALS, _MOST_LABELS = 40, 6
+_LABEL_ROOM = (0.2, 0.07)  # of the plot's width and height
 
 
-def _few_ticks(ax: Axes, axis: str = "x", **rules: bool) -> None:
-    getattr(ax, f"{axis}axis").set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], **rules))
-
-
-def _name_rows(ax: Axes, names: pd.Series) -> None:
-    """Plain texts, since a tick costs five times as much to make and draw."""
-    ax.set_yticks([])
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    place = ax.get_yaxis_transform() + ScaledTranslation(-0.06, 0, ax.figure.dpi_scale_trans)
-    for row, name in enumerate(names):
-        label = shortened(name, LABEL_LENGTH)
-        ax.text(0, row, label, transform=place, ha="right", va="center", parse_math=False)
-
-
-def _spans(ax: Axes, low: pd.Series, high: pd.Series, rows: np.ndarray, **style: Any) -> None:
-    """Horizontal bars as one broken line."""
-    ends = np.column_stack([low, high, np.full(len(rows), np.nan)]).ravel()
-    ax.plot(ends, np.repeat(rows, 3), **style)
-
-
-def _by_verdict(ax: Axes, genes: pd.DataFrame, x: np.ndarray, y: np.ndarray, size: float) -> None:
-    verdicts = genes["verdict"].to_numpy() if "verdict" in genes else np.full(len(x), "no_excess")
+def _by_verdict(genes: pd.DataFrame, x: np.ndarray, y: np.ndarray) -> list[Series]:
+    if "verdict" not in genes:
+        return [Series("points", x, y, **_VERDICT_MARKS["no_excess"])]
+    series = []
     for verdict, mark in _VERDICT_MARKS.items():
-        if (chosen := verdicts == verdict).any():
-            (dots,) = ax.plot(x[chosen], y[chosen], linestyle="", markeredgewidth=0, **mark)
-            dots.set(markersize=dots.get_markersize() * size, label=verdict.replace("_", " "))
-            dots.set_rasterized(chosen.sum() > _MAX_VECTOR_POINTS)
+        if len(rows := np.flatnonzero(genes["verdict"] == verdict)):
+            name, places = wording.GENE_VERDICT_WORDS[verdict], genes.index.to_numpy()[rows]
+            series.append(Series("points", x[rows], y[rows], name=name, genes=places, **mark))
+    return series
 
 
-def gene_zeros(ax: Axes, genes: pd.DataFrame, cells: int) -> None:
+def likelihood_gains(summary: Summary) -> Chart:
+    """Each step's share, with two standard errors each way, against the threshold."""
+    likelihood = summary["likelihood"]
+    gains = pd.DataFrame([likelihood["gains"][step] for step in wording.GAIN_STEPS], dtype=float)
+    gains = gains.fillna(0)
+    share, rows = 100 * gains["share"].to_numpy(), np.arange(len(gains))
+    error = 2 * (gains["standard_error"] / gains["per_cell"]).abs().to_numpy()
+    error = np.where(np.isfinite(error), error, 0) * abs(share)
+    threshold = 100 * likelihood["threshold_share"]
+    left, right = threshold / 100, 10 * max(threshold, share.max())
+    low, middle, high = (np.maximum(x, left) for x in (share - error, share, share + error))
+    tips = [f"{gain_in_words(gain)} per cell" for gain in gains.to_dict("records")]
+    series = [
+        Series("line", *spans(np.full(len(rows), left), middle, rows), PALE, size=18),
+        Series("rule", [threshold], dashed=True, name=f"worth taking from {threshold:g}%"),
+        Series("line", *spans(low, high, rows), BLUE, size=2),
+        Series("points", middle, rows, BLUE, size=8, tips=tips),
+    ]
+    labels = [
+        Label(end, row, f"{value:.3g}%" if value >= left else "none")
+        for row, (end, value) in enumerate(zip(high, share, strict=True))
+    ]
+    x = Axis("Gain in log-likelihood (%)", (0.9 * left, right), log=True)
+    return Chart(x, Axis(names=[*wording.GAIN_STEPS.values()]), series, labels)
+
+
+def range_labels(low: np.ndarray) -> list[str]:
+    """For ranges of counts that start at `low`, of which the last is open."""
+    ends = zip(low[:-1], low[1:] - 1, strict=True)
+    return [*(f"{a}" if a == b else f"{a}–{b}" for a, b in ends), f"{low[-1]}+"]
+
+
+def count_frequencies(summary: Summary) -> Chart:
+    """Observed over expected, with the thin far tail pooled into one range."""
+    table = pd.DataFrame(summary["shape"]["frequencies"]).set_index("count")[
+        ["observed", "expected"]
+    ]
+    beyond = table[::-1].cumsum()[::-1]
+    last = max((beyond.max(axis=1) >= _LEAST_IN_RANGE).sum() - 1, 1)
+    table = pd.concat([table.iloc[:last], beyond.iloc[[last]]])
+    labels, (observed, expected) = range_labels(table.index.to_numpy()), table.to_numpy(float).T
+    ratio = np.clip((observed + 0.5) / (expected + 0.5), 1 / _FURTHEST_RATIO, _FURTHEST_RATIO)
+    places = np.arange(len(table))
+    tips = [
+        f"{label}: {number(seen)} observed, {wording.amount(due)} expected"
+        for label, seen, due in zip(labels, observed, expected, strict=True)
+    ]
+    along, across = spans(np.ones(len(ratio)), ratio, places)
+    series = [
+        Series("line", across, along, PALE, size=9),
+        Series("rule", y=[1]),
+        Series("points", places[1:], ratio[1:], BLUE, size=8, tips=tips[1:]),
+        Series("points", places[:1], ratio[:1], VERMILION, size=8, tips=tips[:1]),
+    ]
+    limits = (min(0.5, ratio.min() / 1.3), max(2, ratio.max() * 1.3))
+    y = Axis("Observed ÷ expected", limits, log=True)
+    return Chart(Axis("Count", names=labels), y, series)
+
+
+def gene_zeros(genes: pd.DataFrame, cells: int) -> Chart:
     expected, observed = (
         100 * genes[key].to_numpy(float) / cells for key in ("expected_zeros", "observed_zeros")
     )
-    ax.plot([0, 100], [0, 100], color=INK, linewidth=0.7, zorder=3)
-    _by_verdict(ax, genes, expected, observed, size=2 if len(genes) < 100 else 1)
-    ax.set(xlim=(-3, 103), ylim=(-3, 103), xticks=[0, 50, 100], yticks=[0, 50, 100])
-    ax.set(xlabel="Expected zeros (% of cells)", ylabel="Observed zeros (% of cells)")
-    if "verdict" in genes:
-        ax.legend(loc="lower right", title="Verdict", fancybox=False, handletextpad=0)
-
-
-def replicates(ax: Axes, summary: Summary) -> None:
-    simulation, zeros = summary["simulation"], summary["zeros"]
-
-    def points(total: object) -> np.ndarray:
-        return 100 * (np.asarray(total, float) - zeros["expected"]) / zeros["entries"]
-
-    counts, observed = simulation["histogram"]["counts"], float(points(zeros["observed"]))
-    ax.stairs(counts, points(simulation["histogram"]["edges"]), fill=True, color=BLUE)
-    top = max(counts)
-    ax.plot([observed, observed], [0, 1.06 * top], color=VERMILION, linewidth=2)
-    ax.text(observed, 1.08 * top, "observed", color=VERMILION, ha="center", va="bottom")
-    ax.margins(x=0.12)
-    ax.use_sticky_edges = False
-    ax.set(ylim=(0, 1.2 * top), ylabel="Replicates")
-    ax.set_xlabel(_GAP)
-    _few_ticks(ax)
-    _few_ticks(ax, "y", integer=True)
-
-
-def grouping_words(by: str) -> str:
-    return _GROUPINGS.get(by, by)
+    series = [Series("line", [0, 100], [0, 100]), *_by_verdict(genes, expected, observed)]
+    x, y = (Axis(f"{side} zeros (% of cells)", (-3, 103)) for side in ("Expected", "Observed"))
+    return Chart(x, y, series)
 
 
 def shown_groups(groups: pd.DataFrame, by: str) -> pd.DataFrame:
-    """One grouping's rows in their order; of very many, those furthest from the decoder."""
+    """One grouping's rows in their order; of very many, those furthest from the model."""
     rows = groups[(groups["by"] == by) & (groups["entries"] > 0)]
     return rows.sort_values("d0", key=abs, ascending=False).head(MAX_GROUPS).sort_index()
 
 
-def residuals(ax: Axes, groups: pd.DataFrame) -> None:
-    rows = np.arange(len(groups))
+def residuals(groups: pd.DataFrame) -> Chart:
+    rows, series = np.arange(len(groups)), []
     if "sim_low" in groups:
         low, high = (
             100 * (groups[key] - groups["expected_zeros"]) / groups["entries"].astype(float)
             for key in ("sim_low", "sim_high")
         )
-        _spans(ax, low, high, rows, color=PALE, linewidth=9, solid_capstyle="butt")
-    ax.axvline(0, color=INK, linewidth=0.7)
-    ax.plot(groups["excess_points"].to_numpy(), rows, "o", color=BLUE, markersize=5)
-    ax.set_xlabel(_GAP)
-    _name_rows(ax, groups["group"])
-    _few_ticks(ax)
+        series.append(Series("line", *spans(low, high, rows), PALE, 12, name="95% of simulations"))
+    points = groups["excess_points"].to_numpy()
+    tips = [
+        f"{printable(name)}: {signed(gap)} points"
+        for name, gap in zip(groups["group"], points, strict=True)
+    ]
+    series += [Series("rule", [0]), Series("points", points, rows, BLUE, 8, tips=tips)]
+    return Chart(Axis(SURPLUS), Axis(names=distinct_labels(groups["group"])), series)
 
 
-def shown_pi(genes: pd.DataFrame, top: int) -> pd.DataFrame:
-    return ranked_genes(genes[genes["pi"].notna()]).head(top)
+def pi_intervals(genes: pd.DataFrame, top: int) -> Chart:
+    genes = ranked_genes(genes[genes["pi"].notna()]).head(top)
+    pi, low, high = (100 * genes[key].to_numpy(float) for key in ("pi", "pi_low", "pi_high"))
+    rows, right = np.arange(len(genes)), np.nanmax([10, *high, *pi])
+    series = [Series("line", *spans(low, high, rows), GREY, 1.5), *_by_verdict(genes, pi, rows)]
+    names = distinct_labels(genes["gene"])
+    return Chart(Axis(_PI, (-0.02 * right, 1.05 * right)), Axis(names=names), series)
 
 
-def pi_intervals(ax: Axes, genes: pd.DataFrame) -> None:
-    rows = np.arange(len(genes))
-    _spans(ax, 100 * genes["pi_low"], 100 * genes["pi_high"], rows, color=GREY, linewidth=1.2)
-    _by_verdict(ax, genes, 100 * genes["pi"].to_numpy(), rows, size=1.7)
-    right = 100 * np.nanmax([0.1, *genes["pi_high"], *genes["pi"]])
-    ax.set(xlim=(-0.02 * right, 1.05 * right), xlabel="Extra zeros, pi (% of cells)")
-    _name_rows(ax, genes["gene"])
-    _few_ticks(ax)
+def pi_by_expression(genes: pd.DataFrame, cells: int) -> Chart:
+    """Every tested gene. The clearest genes in excess get their intervals and names."""
+    genes = genes[genes["pi"].notna() & (genes["total_counts"] > 0)]
+    mean = genes["total_counts"].to_numpy(float) / cells
+    pi, low, high = (100 * genes[key].to_numpy(float) for key in ("pi", "pi_low", "pi_high"))
+    clearest = rank_genes(genes)[: min((genes["verdict"] == "excess").sum(), _MOST_INTERVALS)]
+    along, across = spans(low[clearest], high[clearest], mean[clearest])
+    top = 1.08 * np.nanmax([25, *pi, *high[clearest]])
+    left, right = mean.min(initial=1) / 1.5, mean.max(initial=1) * 3
+    places = np.column_stack([np.log(mean) / np.log(right / left), pi / top])
+    labelled: list[int] = []
+    for row in clearest:
+        crowded = (abs(places[labelled] - places[row]) < _LABEL_ROOM).all(axis=1).any()
+        labelled += [row] * (not crowded and len(labelled) < _MOST_LABELS)
+    return Chart(
+        Axis("Mean count per cell", (left, right), log=True),
+        Axis(_PI, (-0.03 * top, top)),
+        [Series("line", across, along, "#EBB38C"), *_by_verdict(genes, mean, pi)],
+        [Label(mean[row], pi[row], shortened(genes["gene"].iloc[row], 18)) for row in labelled],
+    )
 
 
-def frequency_tables(frequencies: pd.DataFrame) -> list[pd.DataFrame]:
-    """A table for each gene. Names may repeat, but each gene's rows start at a count of zero."""
-    starts = (frequencies["count"] == 0).cumsum()
-    return [table for _, table in frequencies.groupby(starts)]
+def flagged_cells(cells: pd.DataFrame, summary: Summary, most: int | None = None) -> Chart:
+    """On the file's coordinates, or else pi against depth. Of each kind, at `most` so many."""
+    coordinates = summary.get("coordinates")
+    x, y = (cells["plot_x"], cells["plot_y"]) if coordinates else (cells["library"], cells["pi"])
+    x, y = x.to_numpy(float), y.to_numpy(float) * (1 if coordinates else 100)
+    flagged, placed = (cells["verdict"] == "excess").to_numpy(), np.isfinite(x) & np.isfinite(y)
+    rng = np.random.default_rng(0)
+
+    def some(wanted: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(wanted & placed)
+        return rows if most is None or len(rows) <= most else rng.choice(rows, most, replace=False)
+
+    others, marked = some(~flagged), some(flagged)
+    shown = cells.iloc[marked]
+    tips = [
+        f"{printable(name)}: pi {pi:.0%}"
+        for name, pi in zip(shown["cell"], shown["pi"], strict=True)
+    ]
+    size = 7 if len(marked) < 200 else 4.5
+    series = [
+        Series("points", x[others], y[others], GREY, 3.5, name="other cells"),
+        Series("points", x[marked], y[marked], VERMILION, size, name="extra zeros", tips=tips),
+    ]
+    if coordinates:
+        name = coordinates.rpartition("/")[2].removeprefix("X_")
+        return Chart(Axis(f"{name} 1"), Axis(f"{name} 2"), series, is_map=True)
+    return Chart(Axis("Total count of the cell", log=True), Axis(_PI), series)
 
 
-def _legible(table: pd.DataFrame, families: list[str]) -> tuple[pd.DataFrame, str]:
-    """Without the far tail, and with positive counts pooled, so that the zeros' bar is wide."""
-    positive = table["observed"].to_numpy(float)[1:]
-    needed = int(np.searchsorted(positive.cumsum(), 0.99 * positive.sum())) + 1
-    step = -(-needed // _ROOTOGRAM_BARS)
-    shown = table.iloc[: 1 + max(4, step * -(-needed // step))]
-    last = shown.iloc[-1]
-    end = f"{last['count']}+" if pd.isna(last["count_to"]) else last["count_to"]
-    pooled = shown[["observed", *families]].groupby(-(-np.arange(len(shown)) // step)).sum()
-    return pooled, f"counts 0 to {end}" if step == 1 else f"zero, then counts 1 to {end} in ranges"
+def gene_counts(labels: list[str], observed: np.ndarray, expected: np.ndarray) -> Chart:
+    places = np.arange(len(labels))
+    series = [
+        Series("bars", places, observed, PALE, name="observed"),
+        Series("points", places, expected, INK, 7, name="expected"),
+    ]
+    return Chart(Axis("Count", names=labels), Axis("Cells"), series)
 
 
-def rootogram(ax: Axes, table: pd.DataFrame) -> None:
-    """One gene's hanging rootograms, the families side by side on one scale."""
-    families = [name for name in FAMILIES if name in table and table[name].notna().any()]
-    table, extent = _legible(table, families)
-    bins = len(table)
-    stride = bins * 1.15 + 0.5
-    x = np.arange(bins) + stride * np.arange(len(families))[:, None]
-    top = np.sqrt(table[families].to_numpy(float).T)
-    bottom = top - np.sqrt(table["observed"].to_numpy(float))
-    corners = [(x - 0.42, bottom), (x - 0.42, top), (x + 0.42, top), (x + 0.42, bottom)]
-    bars = np.stack([np.stack(corner, axis=-1) for corner in corners], axis=2)
-    for part, colour in ((bars[:, :1], VERMILION), (bars[:, 1:], PALE)):
-        outline = Path.make_compound_path_from_polys(part.reshape(-1, 4, 2))
-        ax.add_artist(PathPatch(outline, facecolor=colour, linewidth=0))
-    ax.update_datalim(bars.reshape(-1, 2))
-    gaps = np.full((len(families), 1), np.nan)
-    ax.plot(np.hstack([x, gaps]).ravel(), np.hstack([top, gaps]).ravel(), color=BLUE, linewidth=1.2)
-    ax.axhline(0, color=INK, linewidth=0.7)
-    place = ax.get_xaxis_transform()
-    for family, centre in zip(families, x.mean(axis=1), strict=True):
-        ax.text(centre, 1, FAMILY_NAMES[family], transform=place, ha="center", va="bottom")
-    ax.set(xticks=[], xlim=(-1.5, stride * max(len(families), 1) - 1), ylabel="√cells")
-    ax.set_xlabel(f"Each panel: {extent}")
-    ax.spines["bottom"].set_visible(False)
-    _few_ticks(ax, "y")
+def gene_zeros_by_group(labels: list[str], observed: np.ndarray, expected: np.ndarray) -> Chart:
+    """The zeros are in percent of each group's cells."""
+    rows = np.arange(len(labels))
+    series = [
+        Series("bars", observed, rows, PALE, name="observed"),
+        Series("points", expected, rows, INK, 7, name="expected"),
+    ]
+    return Chart(Axis("Zeros (% of the group's cells)"), Axis(names=labels), series)

@@ -1,0 +1,3 @@
+from tests.outputs.conftest import awkward, checked
+
+__all__ = ["awkward", "checked"]

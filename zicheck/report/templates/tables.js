@@ -1,0 +1,77 @@
+"use strict";
+// What every page shares, and the sorting and saving of the tables that are written as HTML.
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
+
+function element(tag, text = "", className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+function fileName(title) {
+  return `${data.sample}_${title}`.replace(/[^\p{L}\p{N}-]+/gu, "_").slice(0, 120);
+}
+
+// As in zicheck's own tables, an apostrophe keeps a spreadsheet from running a name as a formula.
+function tsvField(value) {
+  if (typeof value !== "string") return value ?? "";
+  const text = /^'*[=+\-@]/.test(value) ? `'${value}` : value;
+  return /["\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function saveTable(title, rows) {
+  const lines = rows.map((row) => `${row.map(tsvField).join("\t")}\n`);
+  const link = element("a");
+  link.href = URL.createObjectURL(new Blob(lines, { type: "text/tab-separated-values" }));
+  link.download = `${fileName(title)}.tsv`;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+// Missing values go last in both directions.
+function comparing(valueOf, sign) {
+  return (first, second) => {
+    const [a, b] = [valueOf(first), valueOf(second)];
+    if (a === null || b === null) return (a === null) - (b === null);
+    return sign * (typeof a === "string" ? alphabetical(a, b) : a - b);
+  };
+}
+
+function markSorted(headings, sorted, sign) {
+  for (const heading of headings) heading.removeAttribute("aria-sort");
+  sorted?.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+}
+
+// Only a word too long for its column may break in the middle.
+function allowBreaks(cells) {
+  for (const cell of cells) cell.classList.toggle("long", /\S{20}/.test(cell.textContent));
+}
+
+// A number without its separators; other text as it is shown.
+function cellValue(cell) {
+  const text = cell.textContent.trim();
+  if (cell.classList.contains("text")) return text;
+  const number = Number(text.replaceAll(",", ""));
+  return text === "-" ? null : Number.isNaN(number) ? text : number;
+}
+
+for (const holder of document.querySelectorAll(".table")) {
+  const table = holder.querySelector("table");
+  const [headings, body] = [table.tHead.rows[0].cells, table.tBodies[0]];
+  allowBreaks(body.querySelectorAll(".text"));
+  holder.querySelector(".tools button").onclick = () => {
+    const rows = [...table.rows].map((row) => [...row.cells].map(cellValue));
+    saveTable(holder.querySelector("h3").textContent, rows);
+  };
+  if (!holder.closest(".pair")) {
+    for (const heading of headings) {
+      heading.replaceChildren(element("button", heading.textContent));
+      heading.onclick = () => {
+        const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+        const order = comparing((row) => cellValue(row.cells[heading.cellIndex]), sign);
+        body.append(...[...body.rows].sort(order));
+        markSorted(headings, heading, sign);
+      };
+    }
+  }
+}
