@@ -106,6 +106,10 @@ def _path(argument: str, value: Any) -> Path:
     return Path(value).expanduser()
 
 
+def _is_one_input(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike | pd.DataFrame) or hasattr(data, "obs_names")
+
+
 def _destination(folder: Location, force: bool) -> Destination:
     return Destination(_path("folder", folder), require_switch("force", force))
 
@@ -131,6 +135,8 @@ def _keywords_of(
 
 def _analysis(command: str) -> Callable[[Data, Options], Result]:
     def analyse(data: Data, options: Options) -> Result:
+        if isinstance(data, list | tuple) and data and _is_one_input(data[0]):
+            raise UsageError(command, "takes one input", "Give several to zicheck.batch.")
         return Result(**vars(single.run(command, data, options)))
 
     analyse.__name__, analyse.__doc__ = command, ANALYSES[command].purpose
@@ -168,7 +174,7 @@ def batch(
 
     Unusable input fails its own sample only: see `status` and `error` in `Batch.samples`.
     """
-    if isinstance(data, str | os.PathLike | pd.DataFrame) or hasattr(data, "obs_names"):
+    if _is_one_input(data) or not isinstance(data, Iterable):
         advice = "Give a list or a dict of data, or a sample sheet as samples=."
         raise UsageError("data", f"is a single {type(data).__name__}", advice)
     results = {}

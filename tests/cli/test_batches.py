@@ -138,6 +138,8 @@ def test_the_api_takes_objects_by_name_and_a_data_frame(folder):
     for wrong in ("demo.h5ad", adata, []):
         with pytest.raises(zicheck.UsageError):
             zicheck.batch(wrong)
+    with pytest.raises(zicheck.UsageError, match=r"zicheck\.batch"):
+        zicheck.check(["demo.h5ad", "clean.h5ad"])
 
 
 def test_a_bug_in_one_sample_does_not_stop_the_others(cli, monkeypatch):

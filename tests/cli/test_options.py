@@ -67,6 +67,8 @@ def test_numpy_scalars_and_any_letter_case_are_taken():
         ("check", {"method": "moments"}),
         ("check", {"trust_model": True}),
         ("d0", {"by": "batch"}),
+        ("d0", {"replicates": 9}),
+        ("compare", {"theta": 2}),
         ("residuals", {"within": "batch"}),
     ],
 )

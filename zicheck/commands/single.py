@@ -6,7 +6,7 @@ from typing import Any
 
 from zicheck import inputs
 from zicheck.blocks import Dataset
-from zicheck.catalogue import analyses_using, uses_option
+from zicheck.catalogue import ANALYSES, analyses_using, uses_option
 from zicheck.commands import analyses
 from zicheck.commands.saving import save
 from zicheck.errors import InputError
@@ -63,15 +63,21 @@ def _annotation_names(text: str, dataset: Dataset) -> list[str]:
 
 
 def _unused_options(command: str, dataset: Dataset, options: Options) -> list[str]:
+    decoder = dataset.decoder and dataset.decoder.info
     reasons = {
         field.name: f"it is for {', '.join(analyses_using(field.name)) or 'the analyses'}"
         for field in fields(options)
         if not uses_option(command, field.name)
     }
-    if dataset.decoder is not None and command not in ("compare", "export"):
+    if command == "compare":
+        reasons |= dict.fromkeys(("theta", "alpha", "log_theta"), "compare fits each dispersion")
+    elif decoder and command != "export":
         reasons["covariates"] = "a given decoder takes none. Try --by, or --model builtin"
-    if dataset.decoder is None or dataset.decoder.info.source != "scvi":
+    if not (decoder and decoder.source == "scvi"):
         reasons["trust_model"] = "no saved model was opened"
+    draws_latent_states = decoder and decoder.latent == "posterior" and decoder.draws is None
+    if not (draws_latent_states or (command in ANALYSES and ANALYSES[command].simulates)):
+        reasons["replicates"] = f"{command} draws none"
     return [
         f"{flag(name)} was not used: {reason}."
         for name, reason in reasons.items()
