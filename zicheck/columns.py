@@ -23,6 +23,11 @@ def _real(meaning: str) -> Column:
 COLUMNS = {
     "gene": _text("The gene's name."),
     "cell": _text("The cell's name."),
+    "alias": _text("The gene's id beside its symbol, or the reverse, where the file has both."),
+    "plot_x": _real(
+        "The cell's first coordinate in the file's tissue or embedding, if it has any."
+    ),
+    "plot_y": _real("Its second coordinate."),
     "by": _text("The grouping: `mean`, `library` or an annotation."),
     "group": _text("The group, or the range of a bin."),
     "cells": _whole("Cells that the row rests on."),
@@ -92,13 +97,14 @@ _SCORES = ("loglik", "n_params", "aic", "bic", "status")
 
 # Each command fills the columns that it computes, in this order.
 TABLES = {
-    "genes": ("gene", *_ZEROS, *_TAILS, *_SIMULATION, *_VERDICT, *_TOTALS, "zinb_gain"),
+    "genes": ("gene", *_ZEROS, *_TAILS, *_SIMULATION, *_VERDICT, *_TOTALS, "zinb_gain", "alias"),
     "groups": ("by", "group", "entries", *_ZEROS, *_TAILS, *_SIMULATION, "mean_residual"),
     "gene_groups": ("gene", "by", "group", "observed_zeros", "expected_zeros", "variance", "d0"),
     "within": ("gene", "by", "group", "cells", *_VERDICT),
     "cells": (
         *("cell", "library", "observed_zeros", "expected_zeros", "variance", "d0"),
         *("loglik", "held_out"),
+        *("plot_x", "plot_y"),
     ),
     "families": (
         *("gene", "family", "method", "cells", *_OBSERVED, *_FITTED),

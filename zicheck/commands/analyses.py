@@ -14,6 +14,7 @@ from zicheck.checks.mistakes import check_decoder
 from zicheck.checks.zero_sums import ZeroSums
 from zicheck.checks.zeros import ZeroChecks
 from zicheck.commands import provenance
+from zicheck.commands.display_columns import add_display_columns
 from zicheck.commands.leading_genes import leading_genes
 from zicheck.comparison import per_gene
 from zicheck.comparison.likelihood import recommend
@@ -148,6 +149,8 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         }
     if likelihood is not None:
         summary["likelihood"], tables["genes"]["zinb_gain"] = likelihood
+    if judged:
+        add_display_columns(run, summary, tables)
     if within is not None:
         summary["within"], tables["within"] = judge_within(checks, within, annotations)
     return _Outcome(run, scanned.margins, summary, tables, list(diagnose(checks, tables, summary)))
