@@ -267,7 +267,7 @@ def test_custom_decoders():
     assert "log means" in refusal(annotated(), model=lambda a, b: {"mean": -MU[a:b]})
     assert "23 × 7" in refusal(annotated(), model=lambda a, b: {"mean": MU})
     assert "returned mu" in refusal(annotated(), model=lambda a, b: {"mu": MU[a:b]})
-    assert "cannot be called" in refusal(annotated(), model=object())
+    assert "cannot be called" in refusal(annotated(), model=lambda: None)
 
 
 def test_a_custom_decoders_labels_are_matched():

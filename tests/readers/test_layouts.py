@@ -2,7 +2,7 @@
 
 import tracemalloc
 from collections import Counter
-from itertools import pairwise
+from itertools import pairwise, product
 
 import h5py
 import numpy as np
@@ -42,6 +42,30 @@ def test_any_chunks(budget, filters, tmp_path):
         chunks = tuple(rng.integers(1, shape, endpoint=True)) if rng.random() < 0.7 else shape
         matrix = stored(tmp_path / "a.h5", values, budget, chunks=chunks, **filters)
         assert_reads_as(matrix, values.reshape(-1, shape[-1]), rng)
+
+
+def allocated_early():
+    plan = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plan.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    return plan
+
+
+# HDF5 picks the chunk index from the library version, the largest shape and the allocation time.
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("filters", FILTERS[:3])
+@pytest.mark.parametrize("shape", [(40, 16), (40, 3), (4, 12, 12)])
+def test_every_chunk_index_reads_as_in_h5py(libver, filters, shape, tmp_path):
+    values, chunks = np.arange(np.prod(shape)).reshape(shape), [-(-size // 4) for size in shape]
+    largest = product(*[(size, 2 * size, None) for size in shape])
+    layouts = [{"chunks": tuple(chunks), "maxshape": each} for each in largest]
+    layouts += [{"chunks": shape}, {"chunks": tuple(chunks), "dcpl": allocated_early()}]
+    with h5py.File(tmp_path / "a.h5", "w", libver=libver) as file:
+        for at, layout in enumerate(layouts):
+            file.create_dataset(f"v{at}", data=values, **layout, **filters)
+        expected = {name: node[...].reshape(-1, shape[-1]) for name, node in file.items()}
+    source = open_source(tmp_path / "a.h5", BUDGETS[-1])
+    for name, rows in expected.items():
+        assert_array_equal(source.get(name).read().read(0, len(rows)), rows)
 
 
 @pytest.mark.parametrize("budget", BUDGETS)

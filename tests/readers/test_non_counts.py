@@ -113,7 +113,7 @@ def test_poisson_noise_is_enough_in_any_order(cells):
 
 def test_estimated_counts_are_refused_not_thinned_out(tmp_path):
     (TABLE * np.where(np.arange(40) < 25, 0.93, 1)).to_csv(tmp_path / "a.csv")
-    assert "estimated" in refusal(tmp_path / "a.csv")
+    assert "estimated or ambient-corrected" in refusal(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("cells", [N, 30])

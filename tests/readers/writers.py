@@ -94,6 +94,17 @@ def loom(folder):
     return folder / "a.loom"
 
 
+def h5seurat(folder):
+    with h5py.File(folder / "a.h5Seurat", "w") as file:
+        file.create_dataset("cell.names", data=CELLS, dtype=TEXT)
+        for assay, values in (("RNA", COUNTS), ("SCT", COUNTS + 1)):
+            file.create_dataset(f"assays/{assay}/features", data=GENES, dtype=TEXT)
+            file[f"assays/{assay}/scale.data"] = values[:, :3] - 0.5
+            for part in ("data", "indices", "indptr"):
+                file[f"assays/{assay}/counts/{part}"] = getattr(sparse.csc_array(values.T), part)
+    return folder / "a.h5Seurat"
+
+
 def npz(folder):
     np.savez_compressed(folder / "a.npz", counts=COUNTS.T, genes=GENES, cells=CELLS)
     return folder / "a.npz"
@@ -120,6 +131,7 @@ WRITERS = {
     "mtx": mtx_folder,
     "mtx with prefix": mtx_with_prefix,
     "loom": loom,
+    "h5seurat": h5seurat,
     "npz": npz,
     "csv": table("a.csv", frame()),
     "tsv by gene": table("a.tsv.gz", frame().T, sep="\t", index_label=False),

@@ -171,16 +171,23 @@ class Dimension:
             if each.axes == (self.axis,) and _OTHER_NAMES.fullmatch(each.name):
                 yield pd.Index(as_text(each.load(self._budget)), dtype=object)
 
+    def kept_other_names(self) -> list[pd.Index]:
+        return [each if self.kept is None else each[self.kept] for each in self.other_names()]
+
     def aliases(self) -> np.ndarray | None:
         """The other name of each kept gene, from the column that differs most from the names."""
-        others = [each if self.kept is None else each[self.kept] for each in self.other_names()]
+        others = self.kept_other_names()
         best = max(others, key=lambda each: (each != self.names).sum(), default=None)
         return None if best is None or (best == self.names).all() else best.to_numpy()
 
 
 def _as_r_writes(names: pd.Index) -> pd.Index:
     """R's make.names turns AAAC-1 into AAAC.1 and 7SK into X7SK; Seurat turns _ into -."""
-    return names.str.replace(r"[\W_]", ".", regex=True).str.replace(r"^X(?=\d)", "", regex=True)
+    return (
+        names.str.strip()
+        .str.replace(r"[\W_]", ".", regex=True)
+        .str.replace(r"^X(?=\d)", "", regex=True)
+    )
 
 
 def _has_names(axis: Axis) -> bool:

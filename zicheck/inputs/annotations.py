@@ -1,10 +1,9 @@
 """What is known about cells and genes beside the counts: groups, masks, offsets and subsets."""
 
 import re
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from zicheck.decoders.stored import Labels, PerEntry, converted
 from zicheck.errors import InputError, listing
 from zicheck.inputs.alignment import Frame, Placed
 from zicheck.inputs.discovery import only_element
-from zicheck.inputs.references import Files, find, is_file
+from zicheck.inputs.references import Files, is_called, is_file
+from zicheck.options import Options
 from zicheck.readers.source import Element, as_text, folded
 from zicheck.storage.matrices import Matrix, dense
-from zicheck.storage.resources import reading
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
     ("false", "f", "no", "0", "0.0"), False
@@ -64,8 +63,33 @@ class Annotations:
     def __call__(self, name: str) -> Any:
         if name.startswith("obsm/") or re.fullmatch(r"mod/[^/]+/(X|(layers|obsm)/.+)", name):
             return self._matrix(name)
+        column = self._frame.column(self._find(name), partial=True).rename(name)
+        mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+        return column.map(str, na_action="ignore") if mixed else column  # 1 and "1" are one group
+
+    def notes(self, options: Options) -> list[str]:
+        """For each annotation that the options name, the cells that its file lacks."""
+        notes, cells = [], self._frame.cells
+        for given in filter(None, (*options.by, options.within, *options.covariates)):
+            try:
+                found = [self._find(given)]
+            except InputError:  # a comma list, a built-in grouping, or refused where it is used
+                found = []
+                for part in given.split(","):
+                    with suppress(InputError):
+                        found.append(self._find(part.strip()))
+            for each in found:
+                rows = cells.positions(each.element.place, each.cells or cells.axis, partial=True)
+                if rows is not None and (absent := cells.names[rows < 0]).size:
+                    notes.append(
+                        f"{len(absent):,} of the {cells.size:,} cells ({listing(absent, 2)}) are not"
+                        f" in {each.element.origin}, so their {each.element.name} is missing."
+                    )
+        return list(dict.fromkeys(notes))
+
+    def _find(self, name: str) -> Placed:
         columns = self.columns()
-        named = [each for each in columns if name in (each.name, each.path)] or [
+        named = [each for each in columns if is_called(each, name)] or [
             each for each in columns if folded(each.name) == folded(name)
         ]
         if named:
@@ -79,9 +103,7 @@ class Annotations:
         placed = self._frame.place(element, "cells", "")
         if placed.genes or not placed.cells:
             raise InputError(element.place, "is no cell annotation", "Give one value per cell.")
-        column = self._frame.column(placed, partial=True).rename(name)
-        mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
-        return column.map(str, na_action="ignore") if mixed else column  # 1 and "1" are one group
+        return placed
 
     def _matrix(self, name: str) -> pd.DataFrame:
         element = self._files.resolve("model", name, partial(only_element, "model"))
@@ -147,76 +169,3 @@ def read_offset(value: Any, files: Files, frame: Frame, labels: Labels) -> np.nd
         return PerEntry("offset", place, frame.matrix(placed), labels)
     exposures = frame.column(placed).to_numpy(np.float64, na_value=np.nan)
     return converted("offset", exposures[:, None], place, labels, 0)[:, 0]
-
-
-def choose_genes(given: Sequence[Any], files: Files, frame: Frame) -> np.ndarray | None:
-    if not len(given):
-        return None
-    names = frame.genes.names
-    if all(isinstance(each, bool | np.bool_) for each in given) and len(given) == len(names):
-        chosen = np.array(given, bool)
-    else:
-        chosen, known, wanted = np.zeros(len(names), bool), set(names), []
-        for item in map(str, given):
-            if item in known:
-                wanted.append(item)
-            elif (mask := _gene_mask(item, files, frame)) is not None:
-                chosen |= mask
-            else:
-                wanted += _listed_names(item, known)
-        chosen |= _named(wanted, files, frame)
-    if not chosen.any():
-        raise InputError(files.main.place, "--genes leaves no gene", "Choose at least one.")
-    return np.flatnonzero(chosen)
-
-
-def _gene_mask(item: str, files: Files, frame: Frame) -> np.ndarray | None:
-    def on_genes(element: Element) -> bool:
-        return element.axes == (frame.genes.axis,)
-
-    file, _, path = item.rpartition(":")
-    for source in [files.open(file)] if is_file(file) else files.sources:
-        element = find(source, path if is_file(file) else item, on_genes)
-        if element and len(element.axes) == 1 and frame.genes.fit(element.axes[0]):
-            column = frame.column(Placed(element, genes=element.axes[0]))
-            return as_mask(element.place, column)
-    return None
-
-
-def _listed_names(item: str, known: set[str]) -> list[str]:
-    """A comma list, or a file of names: one a line, perhaps under a heading."""
-    lines = [item]
-    if is_file(item):
-        with reading(item):
-            lines = Path(item).expanduser().read_text("utf-8-sig").splitlines()
-        if lines and lines[0].startswith(('"",', ",")):  # R and pandas put row numbers first
-            lines = [re.sub(r'^"?\d+"?,', "", line) for line in lines[1:]]
-    names = []
-    for line in (line.strip().strip('"') for line in lines):
-        names += [line] if line in known else [part.strip(' "') for part in line.split(",")]
-    names = [name for name in names if name]
-    headed = (
-        is_file(item) and names and names[0].lower() in ("gene", "genes", "x", "name", "symbol")
-    )
-    return names[1:] if headed and names[0] not in known else names
-
-
-def _named(wanted: list[str], files: Files, frame: Frame) -> np.ndarray:
-    """By name; failing that by gene id, or in another letter case where only one gene has it."""
-    names = pd.Index(frame.genes.names, dtype=object)
-    chosen = names.isin(wanted)
-    missing = pd.Index(wanted, dtype=object).difference(names, sort=False)
-    for other in frame.genes.other_names() if len(missing) else ():
-        other = other if frame.genes.kept is None else other[frame.genes.kept]
-        chosen |= other.isin(missing)
-        missing = missing.difference(other, sort=False)
-    if len(missing):
-        folded = names.str.casefold()
-        single = folded[~folded.duplicated(keep=False)]
-        chosen |= folded.isin(single.intersection(missing.str.casefold()))
-        missing = missing[~missing.str.casefold().isin(single)]
-    if len(missing):
-        problem = f"has no gene, or true/false gene annotation, called {listing(missing, 8)}"
-        advice = f"Check --genes. The genes that can be checked: {listing(names, 8)}."
-        raise InputError(files.main.place, problem, advice)
-    return chosen

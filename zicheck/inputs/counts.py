@@ -11,10 +11,15 @@ from zicheck.decoders.stored import Labels
 from zicheck.errors import InputError, listing
 from zicheck.readers.source import Element, Source, describe_shape
 from zicheck.storage.matrices import Matrix, compressed, dense, not_counts, sparse_block
+from zicheck.storage.rearranged import pieces
 from zicheck.storage.resources import Budget
 
 _MINIFIED = "_scvi_adata_minify_type"
-_RAW_COUNTS = "Give raw counts, before any normalisation or log, with --counts."
+_RAW_COUNTS = "Give the raw, whole UMI or read counts, as a file or with --counts."
+_FRACTIONS = (
+    "Fractions come from normalising, or are estimated or ambient-corrected counts (salmon, RSEM,"
+    " SoupX, DecontX). Rounding them would make zeros of its own. "
+)
 
 
 def _sample(element: Element, budget: Budget) -> np.ndarray:
@@ -74,8 +79,8 @@ def default_counts(source: Source, budget: Budget) -> Element:
 def check_counts(source: Source | None, element: Element, budget: Budget) -> None:
     """Refuses at once what a glance shows not to be counts."""
 
-    def refuse(problem: str) -> InputError:
-        advice = counts_advice(source, element, budget) if source else _RAW_COUNTS
+    def refuse(problem: str, cause: str = "") -> InputError:
+        advice = cause + (counts_advice(source, element, budget) if source else _RAW_COUNTS)
         return InputError(element.place, problem, advice)
 
     if not element.numeric or element.dtype == "bool":
@@ -86,8 +91,20 @@ def check_counts(source: Source | None, element: Element, budget: Budget) -> Non
     if source and not sample.any() and any(each.name == _MINIFIED for each in source.elements):
         problem = "is all zeros: this AnnData was minified by scvi-tools, which drops the counts"
         raise InputError(element.place, problem, "Give the file from before it was minified.")
+    if not sample.any() and (len(element.axes) == 1 or _all_zero(element.load(budget), budget)):
+        raise refuse("holds no counts: every value is zero")
     if (bad := not_counts(sample)).any():
-        raise refuse(_problem(sample[bad.argmax()], _first_bad_entry(element, budget)))
+        value = sample[bad.argmax()]
+        raise refuse(_problem(value, _first_bad_entry(element, budget)), _likely_cause(value))
+
+
+def _all_zero(matrix: Matrix, budget: Budget) -> bool:
+    blocks = (block for _, block in pieces(matrix, budget.piece))
+    return not any((each if isinstance(each, np.ndarray) else each.data).any() for each in blocks)
+
+
+def _likely_cause(value: float) -> str:
+    return _FRACTIONS if 0 < value < limits.MAX_COUNT else ""
 
 
 def _first_bad_entry(element: Element, budget: Budget) -> str:
@@ -147,4 +164,5 @@ class CheckedCounts:
         entry = int(not_counts(block.data).argmax())
         cell = start + int(np.searchsorted(block.indptr, entry, "right")) - 1
         where = self.labels.at(cell, block.indices[entry])
-        raise InputError(self.place, _problem(block.data[entry], where), self.advice)
+        value = block.data[entry]
+        raise InputError(self.place, _problem(value, where), _likely_cause(value) + self.advice)

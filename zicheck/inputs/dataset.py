@@ -22,10 +22,10 @@ from zicheck.findings import Finding
 from zicheck.inputs.alignment import Dimension, Frame, Placed, as_matrix
 from zicheck.inputs.annotations import (
     Annotations,
-    choose_genes,
     read_held_out,
     read_offset,
 )
+from zicheck.inputs.chosen_genes import choose_genes
 from zicheck.inputs.coordinates import find_coordinates
 from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
@@ -156,7 +156,7 @@ class Opening:
             offset=self._offset(labels),
             chosen_genes=chosen,
             batch=batch,
-            notes=tuple(self.notes),
+            notes=(*self.notes, *self.annotations.notes(options)),
             findings=tuple(self.findings),
         )
 

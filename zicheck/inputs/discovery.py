@@ -36,7 +36,8 @@ def role_by_name(element: Element) -> str | None:
         return None
     if [axis.kind for axis in element.axes] == ["cells"]:
         return None
-    if element.path.endswith("var/dispersions"):  # scanpy's, from choosing variable genes
+    # scanpy's come from choosing variable genes; scVelo's Mu is smoothed unspliced counts.
+    if element.path.endswith(("var/dispersions", "layers/Mu")):
         return None
     return _ROLE_OF.get(element.name.lower())
 

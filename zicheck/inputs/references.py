@@ -115,6 +115,13 @@ class Files:
         raise InputError(source.place, problem, source.contents())
 
 
+def is_called(element: Element, name: str) -> bool:
+    """By its name or path, or as MuData writes a modality's column: rna:cell_type."""
+    folder, _, rest = element.path.partition("/")
+    prefixed = folder == "mod" and name == f"{rest.partition('/')[0]}:{element.name}"
+    return prefixed or name in (element.name, element.path)
+
+
 def find(
     source: Source, name: str, suits: Callable[[Element], bool] = lambda element: True
 ) -> Element | None:
@@ -122,7 +129,7 @@ def find(
     path = name.strip("/")
     if found := source.get(name) or source.get(path):
         return found
-    named = [e for e in source.elements if e.name == name or e.path.endswith("/" + path)]
+    named = [e for e in source.elements if is_called(e, name) or e.path.endswith("/" + path)]
     if not named and source.format == "table":
         named = [each for each in source.elements if folded(each.name) == folded(name)]
     if len(named) > 1:

@@ -40,8 +40,8 @@ def read_cellranger(store: Store, root: Any) -> Source:
     for name, group in _matrix_groups(store, root).items():
         symbols, ids = ("name", "id") if "features" in group else ("gene_names", "genes")
         table = f"{name}/features" if "features" in group else name
-        cells = named_axis(store, f"{name}/barcodes", group["barcodes"], "cells")
-        genes = named_axis(store, f"{table}/{symbols}", root[table][symbols], "genes")
+        cells = named_axis(store, group["barcodes"], "cells")
+        genes = named_axis(store, root[table][symbols], "genes")
         if tuple(group["shape"][:2]) != (genes.size, cells.size):
             raise damaged(store.locate(name), "its shape differs from the numbers of names")
         columns = {"gene_ids": read_column(store, f"{table}/{ids}")}

@@ -17,7 +17,7 @@ from zicheck.readers.source import Source
 from zicheck.readers.tables import TableHints, read_table
 from zicheck.storage.resources import Budget, reading
 
-_HDF5 = (".h5ad", ".h5", ".hdf5", ".h5mu", ".loom")
+_HDF5 = (".h5ad", ".h5", ".hdf5", ".h5mu", ".h5seurat", ".loom")
 _ZARR_MARKS = (".zgroup", "zarr.json")
 _NOT_READ = {
     (".rds", ".rda", ".rdata", ".qs"): "In R, write the counts as .h5ad, Matrix Market or CSV.",
@@ -47,8 +47,11 @@ def open_source(data: Any, budget: Budget, hints: TableHints | None = None) -> S
 
 def _read_binary(place: str, path: Path, start: bytes, budget: Budget) -> Source | None:
     name = path.name.lower()
-    if name.endswith(_HDF5) or h5py.is_hdf5(path):
+    if h5py.is_hdf5(path):
         return read_hdf5(place, path, budget)
+    if name.endswith(_HDF5):
+        problem = f"is not an HDF5 file: it begins with {start[:16]!r}" if start else "is empty"
+        raise InputError(place, problem, "Check that it was downloaded or written in full.")
     if start.startswith(b"\x93NUMPY") or name.endswith(".npy"):
         return read_npy(place, path, budget)
     if name.endswith((".mtx", ".mtx.gz")) or start.startswith(b"%%MatrixMarket"):

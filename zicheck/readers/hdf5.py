@@ -10,6 +10,7 @@ from zicheck.readers.anndata_files import is_anndata, read_anndata
 from zicheck.readers.cellranger import is_cellranger, read_cellranger
 from zicheck.readers.loom import is_loom, read_loom
 from zicheck.readers.loose_arrays import loose_source
+from zicheck.readers.seurat import is_seurat, read_seurat
 from zicheck.readers.source import Axis, Element, Source
 from zicheck.readers.trees import node_element, shape_of
 from zicheck.storage.hdf5_arrays import Hdf5Store
@@ -23,6 +24,8 @@ def read_hdf5(place: str, path: Path, budget: Budget) -> Source:
             return read_anndata(store, root, "h5ad")
         if is_loom(root):
             return read_loom(store, root)
+        if is_seurat(root):
+            return read_seurat(store, root)
         if is_cellranger(store, root):
             return read_cellranger(store, root)
         return loose_source(place, "hdf5", list(_walk(store, root, "", {root})), budget)

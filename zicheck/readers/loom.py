@@ -18,14 +18,19 @@ def is_loom(root: Any) -> bool:
 def read_loom(store: Store, root: Any) -> Source:
     axes, columns = [], []
     for size, (kind, (table, titles)) in zip(root["matrix"].shape, _TABLES.items(), strict=True):
-        nodes = store.children(root[table])
-        nodes = {name: n for name, n in nodes.items() if is_array(n) and n.shape == (size,)}
+        arrays = {name: n for name, n in store.children(root[table]).items() if is_array(n)}
+        nodes = {name: n for name, n in arrays.items() if n.shape in ((size,), (size, 1))}
         title = next((title for title in titles if title in nodes), None)
         axis = Axis(size, kind)
         if title:
-            axis = named_axis(store, f"{table}/{title}", nodes[title], kind)
+            axis = named_axis(store, nodes[title], kind)
         axes.append(axis)
         columns += [node_element(store, f"{table}/{name}", n, (axis,)) for name, n in nodes.items()]
+        columns += [
+            node_element(store, f"{table}/{name}", n, (axis, Axis(2)))
+            for name, n in arrays.items()
+            if n.shape == (size, 2)  # an embedding
+        ]
     layers = store.children(root["layers"]) if "layers" in root else {}
     nodes = {"matrix": root["matrix"]} | {f"layers/{name}": node for name, node in layers.items()}
     matrices = [

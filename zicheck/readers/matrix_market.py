@@ -1,22 +1,28 @@
 """Matrix Market files with their lists of names, as Cell Ranger and others write them."""
 
-import gzip
 import re
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 
+from zicheck.errors import InputError
 from zicheck.readers.cellranger import add_features
-from zicheck.readers.headings import is_heading_of_names
+from zicheck.readers.delimited import MISSING
+from zicheck.readers.headings import gene_likeness
+from zicheck.readers.name_lists import lists_beside, read_list
 from zicheck.readers.source import Axis, Element, Source
+from zicheck.readers.text import open_text
 from zicheck.storage.matrices import Block, Matrix, in_memory
 from zicheck.storage.resources import Budget, damaged, reading
 
 _BYTES_PER_ENTRY = 28  # as coordinates, and compressed
 _READABLE = [[kind, "general"] for kind in ("integer", "unsigned-integer", "real", "double")]
+_SYMBOL_HEADING = re.compile(r"(?i).*(name|symbol)s?")
 
 
 def read_matrix_market(place: str, path: Path, files: list[Path], budget: Budget) -> Source:
@@ -30,53 +36,111 @@ def read_matrix_market(place: str, path: Path, files: list[Path], budget: Budget
 
 def _add_matrix(source: Source, name: str, file: Path, budget: Budget) -> None:
     place = f"{source.place}:{name}"
-    skipped, rows, columns, entries = _header(place, file)
-    features, barcodes = _beside(file, "features|genes"), _beside(file, "barcodes")
-    features, barcodes = (_unheaded(table, (rows, columns)) for table in (features, barcodes))
-    sizes = [None if table is None else len(table) for table in (features, barcodes)]
-    fitting = [
-        turned
-        for turned, shape in ((True, (rows, columns)), (False, (columns, rows)))
-        if all(size in (None, claimed) for size, claimed in zip(sizes, shape, strict=True))
-    ]
-    if not fitting:
-        lists = zip(sizes, ("features", "barcodes"), strict=True)
-        beside = " and ".join(f"{size:,} {what}" for size, what in lists if size is not None)
-        raise damaged(place, f"it claims {rows:,} × {columns:,}, beside {beside}")
-    turned = fitting[0] and any(sizes)
+    skipped, shape, entries = _header(place, file)
+    genes, cells, turned = _names(place, file, shape)
 
     def read() -> Matrix:
         advice = ", or convert it to .h5ad, which is streamed"
-        size = _BYTES_PER_ENTRY * (rows * columns if entries is None else entries)
+        size = _BYTES_PER_ENTRY * (shape[0] * shape[1] if entries is None else entries)
         budget.require(place, "its entries", size, advice)
         with reading(place):
-            values = _parse(file, skipped, (rows, columns), entries)
+            values = _parse(file, skipped, shape, entries)
             values = values.T if turned else values
             return in_memory(place, values if isinstance(values, np.ndarray) else values.tocsr())
 
-    axes = (Axis(columns), Axis(rows)) if turned else (Axis(rows), Axis(columns))
-    whole = Element(source.place, name, axes, "float64", read, "coordinates")
-    cells = Axis(axes[0].size, "cells") if barcodes is None else Axis.named(barcodes[0], "cells")
-    if features is None:
-        source.elements.append(whole if barcodes is None else replace(whole, axes=(cells, axes[1])))
+    rows, columns = map(Axis, shape[::-1] if turned else shape)
+    if cells is not None:
+        rows = Axis.named(cells.iloc[:, 0], "cells")
+    whole = Element(source.place, name, (rows, columns), "float64", read, "coordinates")
+    if genes is None:
+        source.elements.append(whole)
         source.assays[name] = [name]
-        return
-    genes = Axis.named(features[min(1, features.shape[1] - 1)], "genes")
-    about = {"gene_ids": features[0]} | ({"feature_type": features[2]} if 2 in features else {})
-    add_features(source, replace(whole, axes=(cells, genes)), about, budget)
+    else:
+        rows.kind = "cells"
+        symbols, about = _features(genes)
+        add_features(source, replace(whole, axes=(rows, Axis.named(symbols))), about, budget)
+    for heading, texts in () if cells is None else cells.iloc[:, 1:].items():
+        if isinstance(heading, str):
+            source.elements.append(_annotation(source.place, f"{name}/{heading}", rows, texts))
 
 
-def _header(place: str, file: Path) -> tuple[int, int, int, int | None]:
+def _names(
+    place: str, file: Path, shape: tuple[int, int]
+) -> tuple[pd.DataFrame | None, pd.DataFrame | None, bool]:
+    """The lists of genes and of cells, and whether the genes are in rows."""
+    files = lists_beside(file)
+    lists = {role: read_list(found[0], shape) for role, found in files.items()}
+    # Tried first, as it decides for a square matrix: kb-python and Parse put cells in rows.
+    turned = not re.match("cells_x_|count_matrix|DGE", file.name)
+    if "rows" in lists and "columns" in lists:
+        lean = [gene_likeness(Axis.named(lists[role].iloc[:, 0])) for role in ("rows", "columns")]
+        turned = lean[0] > lean[1] if lean[0] != lean[1] else "quants_mat" not in file.name
+        roles = ("rows", "columns") if turned else ("columns", "rows")
+    else:
+        roles = ("genes", "cells")
+    genes, cells = (lists.get(role) for role in roles)
+    if genes is None and cells is None:
+        return None, None, False
+    for other in files.get(roles[0], [])[1:]:  # kb-python has ids in one file, symbols in another
+        if genes is not None and genes.shape[1] == 1 and re.search("name|symbol", other.name):
+            symbols = read_list(other, shape).iloc[:, 0]
+            genes = genes.assign(symbol=symbols) if len(symbols) == len(genes) else genes
+    for genes_in_rows in (turned, not turned):
+        sizes = zip((genes, cells), shape if genes_in_rows else shape[::-1], strict=True)
+        if all(names is None or len(names) == size for names, size in sizes):
+            return genes, cells, genes_in_rows
+    beside = (f"{files[role][0].name} has {len(lists[role]):,}" for role in roles if role in lists)
+    problem = f"is {shape[0]:,} × {shape[1]:,}, but {' and '.join(beside)} names"
+    raise InputError(place, problem, "Put the lists that were written with this matrix beside it.")
+
+
+def _features(table: pd.DataFrame) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """The genes' symbols; and their ids and Cell Ranger's types of feature."""
+    ids, *others = (column for _, column in table.items())
+    headed = [each for each in others if _SYMBOL_HEADING.fullmatch(str(each.name))]
+    # With no header, the second column holds symbols unless it is a type or a genome.
+    unheaded = [c for c in others[:1] if isinstance(c.name, int) and 2 * c.nunique() > len(c)]
+    symbols = [*headed, *unheaded, ids][0]
+    about = {"gene_ids": ids}
+    for column in others:
+        if column.isin(("Gene Expression", "Antibody Capture", "Peaks")).any():
+            about["feature_type"] = column
+    return symbols.mask(symbols == "", ids), about
+
+
+def _annotation(place: str, path: str, cells: Axis, texts: pd.Series) -> Element:
+    values, dtype = texts.mask(texts.str.lower().isin(MISSING)), "text"
+    with suppress(ValueError):
+        values, dtype = pd.to_numeric(values), "float64"
+    return Element(place, path, (cells,), dtype, partial(pd.Series, values))
+
+
+def _header(place: str, file: Path) -> tuple[int, tuple[int, int], int | None]:
     """The lines before the values, the shape, and the entries (None where all are listed)."""
-    with (gzip.open if file.suffix == ".gz" else open)(file, "rt", errors="replace") as lines:
+    with file.open("rb") as stream, open_text(place, stream) as lines:
         banner = lines.readline(200).lower().split()
-        if banner[:1] != ["%%matrixmarket"] or banner[3:] not in _READABLE:
-            raise damaged(place, "its first line must announce a general matrix of numbers")
-        for skipped, line in enumerate(lines, 2):
-            if line.strip() and not line.startswith("%"):
-                rows, columns, *entries = map(int, line.split())
-                return skipped, rows, columns, entries[0] if entries else None
-    raise damaged(place, "it has no line of sizes")
+        if banner[:1] != ["%%matrixmarket"]:
+            problem = "does not begin with %%MatrixMarket"
+            raise InputError(place, problem, "Write it with Matrix::writeMM or scipy.io.mmwrite.")
+        if banner[3:] not in _READABLE:
+            problem = f"is a {' '.join(banner[3:])} matrix, not a general one of numbers"
+            raise InputError(place, problem, "Give the matrix of counts.")
+        filled = (
+            (number, line.split())
+            for number, line in enumerate(lines, 2)
+            if line.strip() and not line.startswith("%")
+        )
+        skipped, sizes = next(filled, (0, []))
+        if not sizes:
+            raise damaged(place, "it has no line of sizes")
+        rows, columns, *entries = (int(float(size)) for size in sizes)
+        if (fields := len(next(filled, (0, []))[1])) > 3:
+            problem = (
+                f"has {fields} fields a line: {fields - 2} matrices in one, such as STARsolo's"
+                " spliced, unspliced and ambiguous counts"
+            )
+            raise InputError(place, problem, "Give one with three: row, column and count.")
+        return skipped, (rows, columns), entries[0] if entries else None
 
 
 def _parse(file: Path, skipped: int, shape: tuple[int, int], entries: int | None) -> Block:
@@ -85,8 +149,8 @@ def _parse(file: Path, skipped: int, shape: tuple[int, int], entries: int | None
     expected = shape[0] * shape[1] if entries is None else entries
     values, positions, found = np.empty(expected), np.empty((2, entries or 0), np.int32), 0
     options = {"sep": r"\s+", "dtype": float, "na_filter": False, "chunksize": 2**18}
-    with pd.read_csv(file, skiprows=skipped, names=names, **options) as parts:
-        for part in parts:
+    with file.open("rb") as stream, open_text(str(file), stream) as text:
+        for part in pd.read_csv(text, skiprows=skipped, names=names, **options):
             start, found = found, found + len(part)
             if found > expected or (len(part) and not isinstance(part.index, pd.RangeIndex)):
                 raise ValueError(f"it holds more than the {expected:,} entries that it claims")
@@ -100,25 +164,3 @@ def _parse(file: Path, skipped: int, shape: tuple[int, int], entries: int | None
     if entries is None:
         return values.reshape(shape, order="F")
     return coo_array((values, tuple(positions)), shape)
-
-
-def _unheaded(table: pd.DataFrame | None, shape: tuple[int, int]) -> pd.DataFrame | None:
-    """Of a list that R or pandas wrote with a header line, the names alone."""
-    if table is None or len(table) in shape or len(table) - 1 not in shape:
-        return table
-    if (heading := table.iloc[0, 0]) not in ("0", "x") and not is_heading_of_names(heading):
-        return table
-    numbered = table.shape[1] > 1 and table[0][1:].str.isdigit().all()
-    return pd.DataFrame(table[int(numbered)][1:].to_numpy())
-
-
-def _beside(matrix: Path, kind: str) -> pd.DataFrame | None:
-    """The list that shares the matrix's prefix, as in GSM1_barcodes.tsv, or else has none."""
-    prefix = re.sub(r"(?i)[._-]?(matrix|counts?)?\.mtx(\.gz)?$", "", matrix.name)
-    for start in (re.escape(prefix) + "[._-]?", ""):
-        pattern = re.compile(rf"{start}({kind})\.(tsv|txt|csv)(\.gz)?", re.IGNORECASE)
-        if found := sorted(f for f in matrix.parent.iterdir() if pattern.fullmatch(f.name)):
-            separator = "," if ".csv" in found[0].suffixes else "\t"
-            with reading(str(found[0])):
-                return pd.read_csv(found[0], sep=separator, header=None, dtype=str, na_filter=False)
-    return None

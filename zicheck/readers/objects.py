@@ -102,9 +102,11 @@ def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> Source:
     elements = [
         replace(element, path=f"mod/{name}/{element.path}")
         for name, modality in data.mod.items()
-        for element in _anndata_elements(place, modality, budget)
+        for element in _anndata_elements(place, modality, budget, f"mod/{name}/")
     ]
-    elements += _columns(place, "obs", data.obs, Axis.named(data.obs_names, "cells"))
+    cells = Axis.named(data.obs_names, "cells")
+    elements += _columns(place, "obs", data.obs, cells)
+    elements += _arrays(place, "obsm", data.obsm, budget, (cells,))
     return Source(place, "MuData", elements, modality_assays(list(data.mod)))
 
 
@@ -115,11 +117,12 @@ def _columns(place: str, table: str, frame: pd.DataFrame, axis: Axis) -> Iterato
         yield Element(place, f"{table}/{name}", (axis,), dtype, read, label=str(name))
 
 
-def _anndata_elements(place: str, data: Any, budget: Budget) -> Iterator[Element]:
+def _anndata_elements(place: str, data: Any, budget: Budget, group: str = "") -> Iterator[Element]:
+    """`group` is where a backed modality lies in its file."""
     cells, genes = Axis.named(data.obs_names, "cells"), Axis.named(data.var_names, "genes")
     tables = {"obs": (data.obs, cells), "var": (data.var, genes)}
     if data.isbacked:
-        yield from _backed(place, data, "X", (cells, genes), budget)
+        yield from _backed(place, data, group, "X", (cells, genes), budget)
     elif data.X is not None:
         yield object_element(place, "X", data.X, budget, (cells, genes))
     for name in data.layers:
@@ -129,25 +132,38 @@ def _anndata_elements(place: str, data: Any, budget: Budget) -> Iterator[Element
         raw_genes = Axis.named(raw.var_names, "genes")
         tables["raw/var"] = raw.var, raw_genes
         if data.isbacked:
-            yield from _backed(place, data, "raw/X", (cells, raw_genes), budget)
+            yield from _backed(place, data, group, "raw/X", (cells, raw_genes), budget)
         else:
             yield object_element(place, "raw/X", raw.X, budget, (cells, raw_genes))
     for table, (frame, axis) in tables.items():
         yield from _columns(place, table, frame, axis)
-    arrays = np.ndarray | np.generic | pd.DataFrame | pd.Series | str | int | float
     for slot, known in (("obsm", (cells,)), ("varm", (genes,)), ("uns", ())):
-        for name, value in getattr(data, slot).items():
-            if (isinstance(value, arrays) or sparse.issparse(value)) and np.ndim(value) <= 3:
-                yield object_element(place, f"{slot}/{name}", value, budget, known)
+        yield from _arrays(place, slot, getattr(data, slot), budget, known)
+
+
+def _arrays(
+    place: str, slot: str, values: Mapping, budget: Budget, known: tuple[Axis, ...]
+) -> Iterator[Element]:
+    """Without what cannot be an element, such as dictionaries and arrays of records."""
+    kinds = np.ndarray | np.generic | pd.DataFrame | pd.Series | str | int | float
+    for name, value in values.items():
+        records = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "V"
+        if (
+            (isinstance(value, kinds) or sparse.issparse(value))
+            and np.ndim(value) <= 3
+            and not records
+        ):
+            yield object_element(place, f"{slot}/{name}", value, budget, known)
 
 
 def _backed(
-    place: str, data: Any, path: str, axes: tuple[Axis, Axis], budget: Budget
+    place: str, data: Any, group: str, path: str, axes: tuple[Axis, Axis], budget: Budget
 ) -> Iterator[Element]:
     """Streams from the file, where `data.X` of a view would load all that it covers."""
     store = Hdf5Store(place, Path(data.filename).absolute(), budget)
     with store.open() as root:
-        stored = next((name for name in (path, path.replace("/", ".")) if name in root), None)
+        names = (group + path, path, path.replace("/", "."))
+        stored = next((name for name in names if name in root), None)
         if stored is None or (shape := shape_of(root[stored])) is None:
             return
         whole = node_element(store, stored, root[stored], tuple(map(Axis, shape)))

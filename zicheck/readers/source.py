@@ -138,7 +138,7 @@ def as_series(values: Any) -> pd.Series:
 
 def folded(name: str) -> str:
     """So that `Cell Type` may be asked for as `cell_type`."""
-    return name.casefold().replace(" ", "_")
+    return name.strip().casefold().replace(" ", "_")
 
 
 def describe_shape(shape: Iterable[int]) -> str:

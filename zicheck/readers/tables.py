@@ -198,7 +198,8 @@ class _Table:
         self._refuse_words(self.columns)
         numbers = self.grid.numbers
         numbers = numbers if len(self.rows) == numbers.shape[0] else numbers[self.rows]
-        return in_memory(self.place, numbers[:, self.columns])
+        numbers = numbers if len(self.columns) == numbers.shape[1] else numbers[:, self.columns]
+        return in_memory(self.place, numbers)
 
     def source(self) -> Source:
         grid, header, rows, columns = self.grid, self.header, self._row_axis(), self._column_axis()

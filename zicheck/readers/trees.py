@@ -10,11 +10,12 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from zicheck.errors import InputError
 from zicheck.readers.source import Axis, Element, Kind, as_series, as_text, check_size, type_name
 from zicheck.storage.arrays import Array
 from zicheck.storage.matrices import DenseMatrix, Matrix, SparseMatrix
 from zicheck.storage.rearranged import transposed
-from zicheck.storage.resources import Budget, damaged
+from zicheck.storage.resources import Budget
 
 SPARSE_PARTS = ("data", "indices", "indptr")
 
@@ -31,6 +32,9 @@ class Store(Protocol):
     def locate(self, element: str) -> str: ...
 
     def children(self, group: Any) -> dict[str, Any]: ...
+
+    def key(self, node: Any) -> str:
+        """The path that opens the node."""
 
     def array(self, node: Any) -> Array: ...
 
@@ -76,13 +80,14 @@ def shape_of(node: Any) -> tuple[int, ...] | None:
 def node_element(
     store: Store, path: str, node: Any, axes: tuple[Axis, ...], label: str | None = None
 ) -> Element:
+    """`path` is what users call it, which may not be where it is stored."""
     if len(axes) < 2:
-        read = partial(read_column, store, path)
+        read = partial(read_column, store, store.key(node))
         return Element(store.place, path, axes, _column_type(node), read, label=label)
     layout = sparse_layout(node)
     dtype = type_name((node["data"] if layout else node).dtype)
     shape = tuple(axis.size for axis in axes)
-    matrix = partial(read_matrix, store, path, layout, shape)
+    matrix = partial(read_matrix, store, store.key(node), layout, shape)
     return Element(store.place, path, axes, dtype, matrix, layout or "dense", label)
 
 
@@ -97,11 +102,27 @@ def read_matrix(store: Store, path: str, layout: str | None, shape: tuple[int, .
     return transposed(place, SparseMatrix(place, (shape[1], shape[0]), *parts), store.budget)
 
 
-def named_axis(store: Store, path: str, node: Any, kind: Kind, field: str | None = None) -> Axis:
-    """An axis whose names are the column at `path`."""
+def named_axis(store: Store, node: Any, kind: Kind, field: str | None = None) -> Axis:
+    """An axis whose names are the node's values, or one field of them."""
+    path = store.key(node)
     axis = Axis(math.prod(shape_of(node) or ()), kind, partial(read_column, store, path, field))
     check_size(store.locate(path), axis, store.budget)
     return axis
+
+
+def record_columns(store: Store, path: str, dtype: np.dtype, axis: Axis) -> list[Element]:
+    """Those of a table that is stored as one array of records."""
+    return [
+        Element(
+            store.place,
+            f"{path}/{name}",
+            (axis,),
+            type_name(dtype[name]),
+            partial(read_column, store, path, name),
+            label=name,
+        )
+        for name in dtype.names or ()
+    ]
 
 
 def _column_type(node: Any) -> str:
@@ -146,5 +167,6 @@ def read_column(store: Store, path: str, field: str | None = None) -> pd.Series:
             levels = root[f"{table}/__categories/{name}"]
             return categorical(values(node), levels, levels.attrs)
         if node.dtype.kind not in "biufOSUT":
-            raise damaged(store.locate(path), f"values of type {node.dtype}")
+            problem = f"holds values of type {node.dtype}"
+            raise InputError(store.locate(path), problem, "Give plain numbers or text.")
         return as_series(values(node))

@@ -57,9 +57,11 @@ class ZarrStore:
         with warnings.catch_warnings(action="ignore"):  # about stray files, such as .DS_Store
             return dict(sorted(group.members(), key=lambda member: member[0]))
 
+    def key(self, node: Any) -> str:
+        return node.path.removeprefix(self._root.get(self._open_root).path).lstrip("/")
+
     def array(self, node: Any) -> Array:
-        top = self._root.get(self._open_root).path
-        return _ZarrArray(self, node.path.removeprefix(top).lstrip("/"), node)
+        return _ZarrArray(self, self.key(node), node)
 
 
 class _ZarrArray(PackedArray):

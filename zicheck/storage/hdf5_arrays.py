@@ -1,4 +1,4 @@
-"""HDF5 datasets, read around h5py's process-wide lock wherever their layout allows."""
+"""HDF5 datasets. h5py lets one thread read at a time, so plain and gzip chunks bypass it."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ from typing import Any
 
 import deflate
 import h5py
+import hdf5plugin  # noqa: F401  (importing it lets HDF5 read zstd, Blosc and LZ4)
 import numpy as np
 
 from zicheck.errors import InputError
@@ -44,8 +45,11 @@ class Hdf5Store:
         soft = {n for n in names if isinstance(group.get(n, getlink=True), h5py.SoftLink)}
         return {name: group[name] for name in names if name not in soft or group.get(name)}
 
+    def key(self, node: Any) -> str:
+        return node.name.lstrip("/")
+
     def array(self, node: Any) -> Array:
-        return Hdf5Array(self, node.name.lstrip("/"), node.shape, node.dtype)
+        return Hdf5Array(self, self.key(node), node.shape, node.dtype)
 
 
 class Hdf5Array:
@@ -67,14 +71,15 @@ class Hdf5Array:
             if (node.shape, node.dtype) != (self.shape, self.dtype):
                 raise InputError(place, "changed while it was being read", "Run again.")
             if node.nbytes > max(store.budget.keep, _BEST_COMPRESSION * node.id.get_storage_size()):
-                raise damaged(place, f"it claims the shape {node.shape} but holds next to nothing")
+                problem = f"claims the shape {node.shape}, but next to none of it was written"
+                raise InputError(place, problem, "Write its values, then close the file.")
             plan = node.id.get_create_plist()
             filters = [plan.get_filter(i)[0] for i in range(plan.get_nfilters())]
             if unknown := [code for code in filters if not h5py.h5z.filter_avail(code)]:
                 problem = f"is compressed with HDF5 filter {unknown[0]}, which is not installed"
                 raise InputError(place, problem, "Write it with gzip, or set HDF5_PLUGIN_PATH.")
-            as_numpy_has_it = node.id.get_type() == h5py.h5t.py_create(node.dtype, logical=True)
-            if as_numpy_has_it and not node.file.userblock_size:
+            plain_type = node.id.get_type() == h5py.h5t.py_create(node.dtype, logical=True)
+            if plain_type and not node.file.userblock_size:
                 file = File.open(place, store.path)
                 if node.chunks is None and (offset := node.id.get_offset()) is not None:
                     return FlatArray(file, self.shape, self.dtype, offset)
@@ -89,6 +94,8 @@ class Hdf5Array:
 
 def _chunk_extents(node: Any, file_size: int) -> np.ndarray | None:
     """Each chunk's offset and size; None if any is unwritten or has skipped a filter."""
+    if node.maxshape.count(None) == 1 and node.maxshape[0] is not None:
+        return None  # with libver="latest", HDF5 reports wrong positions for these chunks
     grid = chunk_grid(node.shape, node.chunks)
     chunks: list[Any] = []
     node.id.chunk_iter(chunks.append)

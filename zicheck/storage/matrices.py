@@ -57,8 +57,8 @@ class SparseMatrix:
     ) -> None:
         if len(data.shape) != 1 or data.shape != indices.shape or indptr.shape != (shape[0] + 1,):
             raise damaged(place, "the lengths of data, indices and indptr do not fit its shape")
-        if not {indices.dtype.kind, indptr.dtype.kind} <= set("iu"):
-            raise damaged(place, "indices and indptr must be integers")
+        if not {indices.dtype.kind, indptr.dtype.kind} <= set("iuf"):
+            raise damaged(place, "indices and indptr must be numbers")
         self.place = place
         self.shape = shape
         self.nbytes = data.shape[0] * (max(data.dtype.itemsize, 4) + 4)
@@ -69,8 +69,18 @@ class SparseMatrix:
     def pointers(self) -> np.ndarray:
         return self._pointers.get(self._read_pointers)
 
+    def _whole(self, positions: np.ndarray) -> np.ndarray:
+        """R and MATLAB may store positions as floats."""
+        if positions.dtype.kind != "f":
+            return positions
+        with np.errstate(invalid="ignore"):
+            whole = positions.astype(np.int64)
+        if (whole != positions).any():
+            raise damaged(self.place, "indices and indptr must be whole numbers")
+        return whole
+
     def _read_pointers(self) -> np.ndarray:
-        pointers = self._indptr.read(0, self.shape[0] + 1).astype(np.int64)
+        pointers = self._whole(self._indptr.read(0, self.shape[0] + 1)).astype(np.int64)
         if (pointers[1:] < pointers[:-1]).any():
             raise damaged(self.place, "indptr goes backwards")
         if pointers[0] != 0 or pointers[-1] != self._data.shape[0]:
@@ -80,7 +90,7 @@ class SparseMatrix:
     def read(self, start: int, stop: int) -> csr_array:
         pointers = self.pointers[start : stop + 1]
         first, last = int(pointers[0]), int(pointers[-1])
-        indices = _computable(self._indices.read(first, last))
+        indices = _computable(self._whole(self._indices.read(first, last)))
         if indices.itemsize < 4:
             indices = indices.astype(np.int32)
         # Seen as unsigned, a negative index is a huge one.

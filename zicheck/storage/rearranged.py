@@ -48,7 +48,7 @@ def _rows_in(size: int, matrix: Matrix) -> int:
     return max(1, size * matrix.shape[0] // max(matrix.nbytes, 1))
 
 
-def _pieces(matrix: Matrix, size: int) -> Iterator[tuple[int, Block]]:
+def pieces(matrix: Matrix, size: int) -> Iterator[tuple[int, Block]]:
     if isinstance(matrix, SparseMatrix):  # genes differ too much for an average row to serve
         starts = np.unique(matrix.pointers[:-1] // (size // 8), return_index=True)[1].tolist()
     else:
@@ -128,8 +128,8 @@ class _Rewritten(ABC):
             scratch = Scratch(self.place)
             self.write_dense(scratch, empty.dtype)
             return DenseMatrix(FlatArray(scratch, self.shape, empty.dtype))
-        pieces = _pieces(self.source, self.budget.piece)
-        return self._sort_entries((self.entries(*piece) for piece in pieces), empty.dtype)
+        parts = pieces(self.source, self.budget.piece)
+        return self._sort_entries((self.entries(*part) for part in parts), empty.dtype)
 
     def _sort_entries(self, pieces: Iterable[tuple[np.ndarray, ...]], dtype: np.dtype) -> Matrix:
         """Deals the entries out to bands of rows, then sorts one band at a time."""
@@ -171,7 +171,7 @@ class _Transposed(_Rewritten):
         """Fills each band's place in the old orientation, then turns it where it lies."""
         rows, columns = self.shape
         bands = list(pairwise([*range(0, rows, _rows_in(self.budget.piece // 2, self)), rows]))
-        for start, piece in _pieces(self.source, self.budget.piece):
+        for start, piece in pieces(self.source, self.budget.piece):
             for top, bottom in bands:
                 offset = (top * columns + start * (bottom - top)) * dtype.itemsize
                 scratch.write(piece[:, top:bottom], offset)
@@ -196,7 +196,7 @@ class _Shuffled(_Rewritten):
         return whole[np.argsort(self._targets)]
 
     def write_dense(self, scratch: Scratch, dtype: np.dtype) -> None:
-        for start, piece in _pieces(self.source, self.budget.piece):
+        for start, piece in pieces(self.source, self.budget.piece):
             targets = self._targets[start : start + len(piece)].tolist()
             for row, target in zip(piece, targets, strict=True):
                 scratch.write(row, target * row.nbytes)

@@ -55,7 +55,10 @@ def reading(place: str) -> Iterator[None]:
         yield
     except ZicheckError:
         raise
-    except (FileNotFoundError, PermissionError) as error:
+    except BlockingIOError as error:
+        problem = "is locked by a program that has it open for writing"
+        raise InputError(place, problem, "Close it there, or give a copy.") from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         advice = "Check the path and its permissions."
         raise InputError(place, f"cannot be opened ({_brief(error)})", advice) from error
     except Exception as error:
