@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-PARTS = ("scan", "atlas", "startup", "batches", "fits", "posterior", "sweep")
+PARTS = ("scan", "atlas", "startup", "tables", "batches", "fits", "posterior", "sweep")
 
 missed = False
 for part in sys.argv[1:] or PARTS:
