@@ -288,3 +288,7 @@ def test_cells_that_an_annotation_file_lacks_are_counted(option, tmp_path):
     frame().assign(donor="a")[["donor"]][3:].to_csv(tmp_path / "cells.csv")
     dataset = opened(annotated(), **{option: f"{tmp_path}/cells.csv:donor"})
     assert dataset.notes[0].startswith("3 of the 23 cells (cell0, cell1 and 1 more) are not in")
+
+
+def test_an_unknown_covariate_is_refused_beside_a_stored_decoder():
+    assert "no cell annotation 'age'" in refusal(annotated(), covariates="cell_type,age")

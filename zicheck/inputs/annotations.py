@@ -68,24 +68,27 @@ class Annotations:
         return column.map(str, na_action="ignore") if mixed else column  # 1 and "1" are one group
 
     def notes(self, options: Options) -> list[str]:
-        """For each annotation that the options name, the cells that its file lacks."""
+        """Refuses unknown covariates, and counts the cells that an annotation's file lacks."""
+        found = [each for given in options.covariates for each in self._find_all(given)]
+        for given in filter(None, (*options.by, options.within)):
+            with suppress(InputError):  # a built-in grouping, or refused where it is used
+                found += self._find_all(given)
         notes, cells = [], self._frame.cells
-        for given in filter(None, (*options.by, options.within, *options.covariates)):
-            try:
-                found = [self._find(given)]
-            except InputError:  # a comma list, a built-in grouping, or refused where it is used
-                found = []
-                for part in given.split(","):
-                    with suppress(InputError):
-                        found.append(self._find(part.strip()))
-            for each in found:
-                rows = cells.positions(each.element.place, each.cells or cells.axis, partial=True)
-                if rows is not None and (absent := cells.names[rows < 0]).size:
-                    notes.append(
-                        f"{len(absent):,} of the {cells.size:,} cells ({listing(absent, 2)}) are not"
-                        f" in {each.element.origin}, so their {each.element.name} is missing."
-                    )
+        for each in found:
+            element = each.element
+            rows = cells.positions(element.place, each.cells or cells.axis, partial=True)
+            if rows is not None and (absent := cells.names[rows < 0]).size:
+                notes.append(
+                    f"{len(absent):,} of the {cells.size:,} cells ({listing(absent, 2)})"
+                    f" are not in {element.origin}, so their {element.name} is missing."
+                )
         return list(dict.fromkeys(notes))
+
+    def _find_all(self, given: str) -> list[Placed]:
+        """A comma list, unless the whole text is one name."""
+        with suppress(InputError):
+            return [self._find(given)]
+        return [self._find(part.strip()) for part in given.split(",") if part.strip()]
 
     def _find(self, name: str) -> Placed:
         columns = self.columns()
