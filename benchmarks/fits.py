@@ -11,6 +11,7 @@ from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import ONE_THREAD, not_run, row, seconds, timed
+from zicheck.builtin.gene_fit import Predictors
 from zicheck.commands.analyses import prepared
 from zicheck.families.regression import Fit, Regression
 from zicheck.families.rows import Rows
@@ -72,11 +73,13 @@ def _builtin(adata):
         yield not_run("against glmGamPoi", "it is absent (Debian: r-bioc-glmgampoi)")
         return
     decoder, counts = decoders[0].decoder, decoders[0].counts.read(0, CELLS)
-    fit, library = decoder.folds[0], counts.sum(axis=1)
+    fit = decoder.folds[0]
+    predictors = Predictors.of(decoder.states.fitted, fit.fold, decoder.covariates)
+    design = np.column_stack([np.log(predictors.exposure), fit.design.matrix(predictors)])
     genes = fit.genes[: 4 * PEER_GENES]
     with tempfile.TemporaryDirectory() as scratch:
         files = Path(scratch, "design.csv"), Path(scratch, "counts.csv")
-        np.savetxt(files[0], np.column_stack([np.log(library), fit.design.matrix]), delimiter=",")
+        np.savetxt(files[0], design, delimiter=",")
         np.savetxt(files[1], counts[:, genes].toarray().T, fmt="%d", delimiter=",")
         slow = float(timed("Rscript", "-e", _GLMGAMPOI, *files, **ONE_THREAD).output) / len(genes)
     yield row("glmGamPoi, on the same covariates", slow / CELLS * 1e9, "ns per entry")

@@ -92,6 +92,7 @@ class DecoderInfo:
     dispersion: Literal["theta", "alpha", "log_theta", "model", "missing", "fitted"] = "model"
     per_cell_means: bool = True
     saw_own_counts: bool = True  # whether an entry's count may have gone into its own mean
+    knows_depth: bool = True  # False for a panel too small to show how deep each cell is
 
 
 class Decoder(Protocol):

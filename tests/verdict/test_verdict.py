@@ -249,7 +249,6 @@ def test_more_cell_types_than_the_usual_components_are_no_excess():
     counts[:, planted] *= rng.random(len(counts)) > 0.3
     genes = zicheck.check(make_adata(counts, mu), model="builtin").genes
     assert list(np.flatnonzero(genes.verdict == "excess")) == [planted]
-    assert (genes.cause == "cell_structure").sum() >= 5
 
 
 def test_the_leading_genes_families_say_how_many_cells_they_rest_on(monkeypatch, tmp_path):

@@ -1,87 +1,67 @@
-"""The built-in model as a decoder, and a decoder's means with a fitted dispersion."""
+"""The built-in model as a decoder."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from zicheck.blocks import Decoder, DecoderInfo, Parameters, PosteriorDecoder
-from zicheck.builtin.components import Components, Scores
-from zicheck.families.design import Covariates, Design
-
-_LARGEST_EFFECT = 30.0  # in log mean, for cells unlike any that the model was fitted on
-
-
-@dataclass(frozen=True)
-class Predictors:
-    """What the genes of each fold are regressed on."""
-
-    covariates: Covariates
-    uses_library: bool  # as the offset
-    library_slope: bool
-
-    def exposure(self, library: np.ndarray) -> np.ndarray:
-        return library.astype(np.float32) if self.uses_library else np.ones(len(library), "float32")
-
-    def columns(self, cells: np.ndarray, scores: Scores, fold: int) -> np.ndarray:
-        depth = [np.log(np.maximum(scores.library[fold], 1))] * self.library_slope
-        return np.column_stack([*depth, self.covariates.columns(cells), scores.components[fold]])
+from zicheck.blocks import DecoderInfo, HeldOut, Parameters
+from zicheck.builtin.folds import SPARSE_FOLD
+from zicheck.builtin.gene_fit import GeneFit, LocalDesign, Predictors
+from zicheck.builtin.sparse_fit import SparseFit, entries_in
+from zicheck.builtin.states import StateModel, dense_columns
+from zicheck.maths.centres import put_columns
+from zicheck.passes.groups import ModelCovariates
 
 
 @dataclass(frozen=True)
 class FoldFit:
     fold: int
     genes: np.ndarray
-    design: Design
-    slopes: np.ndarray  # [columns of the design but the intercept, genes]
+    design: LocalDesign
+    fit: GeneFit
 
 
 @dataclass(frozen=True)
 class BuiltinDecoder:
+    """Genes that --genes leaves out have means of 0."""
+
     info: DecoderInfo
-    predictors: Predictors
-    components: Components
+    states: StateModel
+    covariates: ModelCovariates
+    held_out: HeldOut
     folds: list[FoldFit]
-    scale: np.ndarray  # per gene
-    alpha: np.ndarray
-
-    def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
-        library = counts.sum(axis=1)
-        scale = self.scale.astype(np.float32)
-        mean = self.predictors.exposure(library)[:, None] * scale
-        if not self.folds:
-            return Parameters(mean, self.alpha[None])
-        scores = self.components.project(counts, library)
-        for fit in self.folds:
-            columns = self.predictors.columns(np.arange(start, stop), scores, fit.fold)
-            exposure = self.predictors.exposure(scores.library[fit.fold])[:, None]
-            effect = fit.design.apply(columns)[:, 1:].astype(np.float32) @ fit.slopes
-            np.exp(effect.clip(-_LARGEST_EFFECT, _LARGEST_EFFECT, out=effect), out=effect)
-            mean[:, fit.genes] = effect * exposure * scale[fit.genes]
-        return Parameters(mean, self.alpha[None])
-
-
-@dataclass(frozen=True)
-class WithDispersion:
-    """Another decoder's means."""
-
-    decoder: Decoder
+    sparse: SparseFit | None
     alpha: np.ndarray  # per gene
 
-    @property
-    def info(self) -> DecoderInfo:
-        given = self.decoder.info
-        description = f"{given.description}; theta fitted per gene"
-        family = "zinb" if given.family == "zinb" else "nb"
-        return replace(given, family=family, dispersion="fitted", description=description)  # type: ignore[arg-type]
-
     def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
-        return replace(self.decoder.parameters(start, stop, counts), alpha=self.alpha[None])
+        cells = np.arange(start, stop)
+        states, covariates = self.states.states(cells, counts), self.covariates.take(cells)
+        fitted = self._fitted_entries(start, stop)
+        seen = counts if fitted.all() else entries_in(counts, fitted) if fitted.any() else None
+        if self.sparse is None:
+            mean = np.zeros(counts.shape, np.float32)
+        else:
+            mean = self.sparse.means(Predictors.of(states, SPARSE_FOLD, covariates), seen)
+        for each, own in zip(self.folds, self._fold_counts(seen), strict=True):
+            predictors = Predictors.of(states, each.fold, covariates)
+            mask = fitted if fitted.shape[1] == 1 else fitted[:, each.genes]
+            design = each.design.matrix(predictors)
+            means = each.fit.means(predictors, design, own, bool(mask.all()) or mask)
+            put_columns(means, each.genes, mean)
+        return Parameters(mean, self.alpha[None])
 
-    def draws(
-        self, start: int, stop: int, counts: csr_array, number: int, seed: int
-    ) -> Iterator[Parameters]:
-        for draw in cast(PosteriorDecoder, self.decoder).draws(start, stop, counts, number, seed):
-            yield replace(draw, alpha=self.alpha[None])
+    def _fitted_entries(self, start: int, stop: int) -> np.ndarray:
+        """A mask that broadcasts over the block. The counts of these must leave their means."""
+        sample, fitted = self.states.fitted.cells, np.zeros((stop - start, 1), bool)
+        fitted[sample[slice(*np.searchsorted(sample, [start, stop]))] - start] = True
+        return fitted & ~self.held_out.read(start, stop)
+
+    def _fold_counts(self, counts: csr_array | None) -> list[np.ndarray] | list[None]:
+        if counts is None or not self.folds:
+            return [None] * len(self.folds)
+        genes = np.concatenate([each.genes for each in self.folds])
+        column = np.full(counts.shape[1], len(genes), np.int32)
+        column[genes] = np.arange(len(genes))
+        edges = np.cumsum([len(each.genes) for each in self.folds])
+        return np.split(dense_columns(counts, column, len(genes) + 1), edges, axis=1)[:-1]

@@ -59,7 +59,7 @@ class Probe:
 
 def check_decoder(run: Run) -> list[Finding]:
     """Raises for what cannot be right, and returns what is doubtful."""
-    cells = sample_cells(np.arange(run.cells), seed=0, size=_PROBE_CELLS)
+    cells = sample_cells(np.arange(run.cells), seed=0, size=_PROBE_CELLS, run=RUN)
     runs = np.split(cells, range(RUN, len(cells), RUN))
     parts = run.executor.map(
         _probe, run.reader, runs, stage="", work=0, task_bytes=run.reader.block_bytes

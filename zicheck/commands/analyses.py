@@ -6,7 +6,8 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from zicheck.blocks import Dataset
-from zicheck.builtin.training import fit_builtin, fit_dispersion
+from zicheck.builtin.dispersion import fit_dispersion
+from zicheck.builtin.fit import fit_builtin
 from zicheck.catalogue import ANALYSES
 from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.diagnosis import diagnose, median_total_error

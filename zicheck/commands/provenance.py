@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from zicheck.passes.groups import annotation_roles
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
 from zicheck.result import SCHEMA_VERSION, sample_name
@@ -36,6 +37,8 @@ def heading(command: str, run: Run, margins: Margins) -> dict[str, Any]:
             "notes": dataset.notes,
         },
     }
+    if roles := annotation_roles(run, command):
+        summary["annotations"] = roles
     if dataset.decoder is not None:
         info = dataset.decoder.info
         summary["decoder"] = {

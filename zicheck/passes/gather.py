@@ -1,14 +1,17 @@
 """Chosen genes of chosen cells, copied once to gene-major scratch and read back in batches."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from zicheck.blocks import Values
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
+from zicheck.storage.matrices import transposed_copy
 from zicheck.storage.resources import Scratch
 
 BATCH_ENTRIES = 2**17
@@ -85,6 +88,23 @@ def batch_bytes(cells: int) -> int:
     return max(BATCH_ENTRIES, cells) * BATCH_BYTES_PER_ENTRY
 
 
+def split_cells(reader: BlockReader, cells: np.ndarray) -> list[np.ndarray]:
+    """Ascending cells, divided among tasks."""
+    edges = np.searchsorted(cells, [task.stop for task in reader.tasks()[:-1]])
+    return list(filter(len, np.split(cells, edges)))
+
+
+def counts_of(reader: BlockReader, cells: np.ndarray) -> Iterator[tuple[slice, csr_array]]:
+    """The counts of ascending cells in blocks, each with its place among them."""
+    pieces, start, stop = [], 0, 0
+    for _, counts, rows in reader.blocks_with(cells):
+        pieces.append(counts if len(rows) == counts.shape[0] else counts[rows])
+        stop += len(rows)
+        if stop - start >= reader.block_cells // 2 or stop == len(cells):
+            yield slice(start, stop), pieces[0] if len(pieces) == 1 else vstack(pieces, "csr")
+            pieces, start = [], stop
+
+
 def gather(
     run: Run,
     genes: np.ndarray,
@@ -143,14 +163,6 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
             values = exposure.read(*span)
         layers[1][filled] = values.take(genes[1], axis=1)[rows]
     return {
-        int(part): [_transposed(layer, np.flatnonzero(part_of == part)) for layer in layers]
+        int(part): [transposed_copy(layer, np.flatnonzero(part_of == part)) for layer in layers]
         for part in np.unique(part_of)
     }
-
-
-def _transposed(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A few rows at a time, which stay in the cache."""
-    turned = np.empty((values.shape[1], len(rows)), values.dtype)
-    for start in range(0, len(rows), 64):
-        turned[:, start : start + 64] = values[rows[start : start + 64]].T
-    return turned

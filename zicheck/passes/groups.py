@@ -8,9 +8,11 @@ import pandas as pd
 
 from zicheck import limits
 from zicheck.blocks import Dataset
+from zicheck.catalogue import ANALYSES
 from zicheck.errors import InputError
 from zicheck.families.design import Covariates
 from zicheck.maths.zero_tables import MEAN_EDGES
+from zicheck.passes.run import Run
 
 BUILT_IN = ("mean", "library")
 MISSING = "(missing)"
@@ -21,7 +23,9 @@ MEAN_BINS = (
 )
 
 _QUANTILE_BINS = 5
-_MOST_NUMBER_LEVELS = 20  # whole numbers with so few values are labels, such as clusters
+_MOST_LABELS = 200  # whole numbers with so few values are labels, such as donors
+_ALWAYS_LABELS = 20  # with more, the values must also repeat, as a cell's total does not
+_LEAST_GROUP_CELLS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +56,7 @@ def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
     values, by = dataset.annotation(name), grouping_name(name)
     if _is_number(values):
         values = values.replace([np.inf, -np.inf], np.nan)
-        known = values.dropna().to_numpy(dtype=float)
-        whole = not (known % 1).any() and (abs(known) < 2**63).all()
-        if not whole or len(np.unique(known)) > _MOST_NUMBER_LEVELS:
+        if not _is_labels(values):
             numbers = values.to_numpy(dtype=float, na_value=np.nan)
             return bin_numbers(by, numbers, bin_edges(numbers))
         values = values.astype("Int64")
@@ -103,7 +105,82 @@ def _is_number(values: pd.Series) -> bool:
     return values.dtype.kind in "iuf"
 
 
+def _is_labels(values: pd.Series) -> bool:
+    if not _is_number(values):
+        return True
+    known = values.to_numpy(dtype=float, na_value=np.nan)
+    known = known[np.isfinite(known)]
+    whole = not (known % 1).any() and (abs(known) < 2**63).all()
+    most = min(max(len(known) // 2, _ALWAYS_LABELS), _MOST_LABELS)
+    return bool(whole and len(np.unique(known)) <= most)
+
+
+def common_groups(codes: np.ndarray) -> np.ndarray:
+    """Codes from 0 again. Groups of a cell or two, and all past the 200 largest, become one."""
+    sizes = np.bincount(codes)
+    largest = np.argsort(-sizes, stable=True)[:_MOST_LABELS]
+    kept = np.sort(largest[sizes[largest] >= _LEAST_GROUP_CELLS])
+    renumbered = np.full(len(sizes), len(kept), np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    return renumbered[codes]
+
+
+def model_annotations(run: Run) -> list[str]:
+    """Those of the built-in model, in an order that does not depend on which option named them."""
+    options = run.options
+    names = [*options.covariates, *annotation_names(run.dataset, tuple(options.by)), options.within]
+    return sorted(set(filter(None, names)))
+
+
+def annotation_roles(run: Run, command: str) -> dict[str, str]:
+    """Each annotation that a command uses, and how it enters: as "labels" or as a "number"."""
+    dataset, options, analysis = run.dataset, run.options, ANALYSES[command]
+    built_in = dataset.decoder is not None and dataset.decoder.info.source == "builtin"
+    names = model_annotations(run) if built_in else []
+    if "groups" in analysis.tables:
+        names += annotation_names(dataset, tuple(options.by))
+    if analysis.judges and options.within:
+        names.append(options.within)
+    labels = {name: _is_labels(dataset.annotation(name)) for name in names}
+    if command == "compare":
+        labels |= {name: not _is_number(dataset.annotation(name)) for name in options.covariates}
+    return {name: "labels" if each else "number" for name, each in labels.items()}
+
+
+@dataclass(frozen=True)
+class ModelCovariates:
+    """Annotations as the built-in model takes them."""
+
+    names: tuple[str, ...] = ()
+    labels: tuple[tuple[np.ndarray, int], ...] = ()  # each cell's code, and the number of codes
+    numbers: tuple[np.ndarray, ...] = ()  # standardised; a missing value is the median
+
+    def take(self, cells: np.ndarray) -> "ModelCovariates":
+        labels = tuple((codes[cells], groups) for codes, groups in self.labels)
+        return ModelCovariates(self.names, labels, tuple(each[cells] for each in self.numbers))
+
+
+def model_covariates(run: Run) -> ModelCovariates:
+    names, labels, numbers = model_annotations(run), [], []
+    for name in names:
+        values = run.dataset.annotation(name)
+        if _is_labels(values):
+            codes = common_groups(pd.factorize(values, sort=True)[0] + 1)
+            labels.append((codes, int(codes.max()) + 1))
+        else:
+            numbers.append(_standardised(values.to_numpy(dtype=float, na_value=np.nan)))
+    return ModelCovariates(tuple(names), tuple(labels), tuple(numbers))
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    known = np.isfinite(values)
+    values = values / abs(values[known]).max()  # squares must not overflow
+    centre, spread = np.median(values[known]), values[known].std()
+    return np.where(known, (values - centre) / (spread or 1), 0).astype(np.float32)
+
+
 def read_covariates(dataset: Dataset, names: tuple[str, ...]) -> Covariates:
+    """As `compare` takes them: every number is a slope."""
     numbers, factors = [], []
     for name in dict.fromkeys(names):
         values = dataset.annotation(name)

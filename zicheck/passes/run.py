@@ -13,7 +13,7 @@ from zicheck.execution.executor import Executor, Item, Outcome
 from zicheck.execution.threads import ThreadExecutor
 from zicheck.options import Options
 from zicheck.passes.block_reader import BlockReader
-from zicheck.passes.sampling import sample_cells
+from zicheck.passes.sampling import sample_cells, sample_size
 
 _LOCAL_TASK_BYTES = 2**26
 
@@ -60,7 +60,8 @@ class Run:
     @cached_property
     def sample(self) -> np.ndarray:
         """The cells that regressions on covariates see."""
-        return sample_cells(np.arange(self.cells), self.options.seed)
+        size = sample_size(self.dataset.counts.shape[1])
+        return sample_cells(np.arange(self.cells), self.options.seed, size)
 
     def with_dataset(self, **changes: Any) -> "Run":
         return replace(self, dataset=replace(self.dataset, **changes))

@@ -1,0 +1,106 @@
+"""Each gene's most likely theta, for given means."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck.blocks import Decoder, DecoderInfo, Parameters, PosteriorDecoder
+from zicheck.errors import InputError, listing
+from zicheck.families import HURDLE_NB, NB
+from zicheck.families.regression import Regression
+from zicheck.passes.counts_by_mean import CountsByMean
+from zicheck.passes.margins import Margins
+from zicheck.passes.run import Run
+from zicheck.passes.scan import scan
+from zicheck.passes.strips import Strip
+
+
+@dataclass(frozen=True)
+class WithDispersion:
+    """Another decoder's means."""
+
+    decoder: Decoder
+    alpha: np.ndarray  # per gene
+
+    @property
+    def info(self) -> DecoderInfo:
+        given = self.decoder.info
+        description = f"{given.description}; theta fitted per gene"
+        family = "zinb" if given.family == "zinb" else "nb"
+        return replace(given, family=family, dispersion="fitted", description=description)  # type: ignore[arg-type]
+
+    def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
+        return replace(self.decoder.parameters(start, stop, counts), alpha=self.alpha[None])
+
+    def draws(
+        self, start: int, stop: int, counts: csr_array, number: int, seed: int
+    ) -> Iterator[Parameters]:
+        for draw in cast(PosteriorDecoder, self.decoder).draws(start, stop, counts, number, seed):
+            yield replace(draw, alpha=self.alpha[None])
+
+
+def require_training_data(run: Run, what: str, advice: str) -> None:
+    held_out, step, place = run.dataset.held_out, run.reader.block_cells, run.dataset.place
+    if not held_out.training_cells(run.cells).any():
+        problem = f"every cell is held out, so none is left to fit {what} on"
+        raise InputError(place, problem, advice)
+    if held_out.unit == "entries":
+        unseen = run.genes
+        for start in range(0, run.cells, step):
+            block = held_out.read(start, min(start + step, run.cells))
+            if not len(unseen := unseen[block[:, unseen].all(axis=0)]):
+                return
+        names = listing(run.dataset.genes[unseen])
+        problem = f"every entry of {names} is held out, so none is left to fit {what} on"
+        raise InputError(place, problem, f"{advice} --genes can leave such genes out.")
+
+
+def fit_dispersion(run: Run, margins: Margins, decoder: Decoder) -> WithDispersion:
+    require_training_data(run, "theta", "Give --theta or --alpha, or drop --held-out.")
+    return WithDispersion(decoder, fit_to_means(run, margins, decoder, scaled=False)[1])
+
+
+class _TrainingCounts(CountsByMean):
+    """Entries that are held out get a mean of 0, which leaves them out of the table."""
+
+    def __init__(self, run: Run, margins: Margins) -> None:
+        super().__init__(run, margins)
+        self._held_out_cells = run.dataset.held_out.cells
+
+    def add_strip(self, strip: Strip) -> None:
+        mean, block = strip.given.mean, strip.block
+        if self._held_out_cells is not None:
+            mean = mean * ~self._held_out_cells[block.span.cells, None]
+        if block.held_out_entries is not None:
+            mean = mean * ~block.held_out_entries[:, strip.columns]
+        self.table.add(strip.counts, mean, strip.columns)
+
+
+def fit_to_means(
+    run: Run, margins: Margins, decoder: Decoder, scaled: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factor on the decoder's means (1 unless `scaled`) and alpha, from the training data."""
+    accumulator = _TrainingCounts(run, margins)
+    scanned = scan(run.with_dataset(decoder=decoder), [accumulator], "Fitting dispersions")
+    table = scanned[_TrainingCounts].table
+    factor, alpha = np.ones(len(margins.totals)), np.zeros(len(margins.totals))
+    # A ZINB's positive counts follow its truncated NB component, whatever pi is.
+    family = HURDLE_NB if decoder.info.family == "zinb" else NB
+
+    def fit_batch(numbers: np.ndarray) -> None:
+        regression, genes = Regression(table.rows(numbers)), run.genes[numbers]
+        start = regression.first_guess()
+        if not scaled:
+            start.coefficients[:] = 0
+        fit = regression.fit(start, family, hold=() if scaled else (0,))
+        seen = regression.rows.histogram[:, 1].any(axis=1)
+        factor[genes] = np.where(seen, np.exp(fit.coefficients[:, 0]), 1)
+        alpha[genes] = np.where(seen, fit.alpha, 0)
+
+    run.local(fit_batch, table.batches(np.flatnonzero(margins.totals[run.genes])))
+    # A sparse gene with no count above 1 shows nothing beyond the Poisson.
+    alpha[(margins.totals == margins.nonzeros) & ~margins.testable(run.options)] = 0
+    return factor, alpha

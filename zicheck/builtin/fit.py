@@ -1,0 +1,144 @@
+"""Fits the built-in model: cell states, each gene's means, and then its scale and theta."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zicheck.blocks import DecoderInfo
+from zicheck.builtin.decoder import BuiltinDecoder, FoldFit
+from zicheck.builtin.dispersion import fit_to_means, require_training_data
+from zicheck.builtin.folds import FOLDS, SPARSE_FOLD
+from zicheck.builtin.gene_fit import FoldFitter, GeneFit, Predictors
+from zicheck.builtin.pca import usual_depth
+from zicheck.builtin.sparse_fit import fit_sparse_genes
+from zicheck.builtin.state_fit import fit_states
+from zicheck.builtin.states import StateModel
+from zicheck.errors import InputError
+from zicheck.execution import advance
+from zicheck.passes.gather import batches, gather
+from zicheck.passes.groups import ModelCovariates, model_covariates
+from zicheck.passes.margins import Margins, count_margins
+from zicheck.passes.run import Run
+from zicheck.passes.sampling import sample_cells, sample_size
+from zicheck.storage.matrices import transposed_copy
+
+_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**18, 48
+_LEAST_BATCH_GENES = 32  # they fill the vector lanes
+_DROPLET_DEPTH = 0.05  # of the usual library size
+# A small panel's other genes show a cell's depth only if they are several, with enough counts.
+_LEAST_DEPTH_GENES, _LEAST_DEPTH_COUNTS = 8, 10
+
+
+def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
+    require_training_data(run, "the built-in model", "Check --held-out.")
+    covariates, held_out = model_covariates(run), run.dataset.held_out
+    wanted = np.zeros(len(margins.totals), bool)
+    wanted[run.genes] = margins.totals[run.genes] > 0
+    training = np.flatnonzero(held_out.training_cells(run.cells))
+    if len(training) < run.cells:
+        margins = count_margins(run, training).spread_over(training, run.cells)
+    if not (informative := np.count_nonzero(margins.informative[training])):
+        problem = "no cell with counts is left to fit the built-in model on"
+        raise InputError(run.dataset.place, problem, "Check --counts and --held-out.")
+    cells = _sample(run, margins, training)
+    states = fit_states(run, margins, cells)
+    sampled = covariates.take(cells)
+    folds = _fit_folds(run, states, sampled, np.flatnonzero(wanted & (states.fold != SPARSE_FOLD)))
+    sparse = None
+    if (sparse_genes := wanted & (states.fold == SPARSE_FOLD)).any():
+        predictors = Predictors.of(states.fitted, SPARSE_FOLD, sampled)
+        sparse = fit_sparse_genes(run, cells, predictors, sparse_genes)
+    info = DecoderInfo(
+        *("builtin", "nb", _describe(states, covariates, int(informative))),
+        dispersion="fitted",
+        saw_own_counts=False,
+        knows_depth=run.has_library or _panel_shows_depth(states),
+    )
+    decoder = BuiltinDecoder(
+        info, states, covariates, held_out, folds, sparse, np.zeros(len(wanted))
+    )
+    scale, alpha = fit_to_means(run, margins, decoder, scaled=True)
+    return _rescaled(replace(decoder, alpha=alpha), scale.astype(np.float32))
+
+
+def _sample(run: Run, margins: Margins, training: np.ndarray) -> np.ndarray:
+    """Where most barcodes are empty droplets, the real cells still get most of the sample."""
+    size, seed = sample_size(len(margins.totals)), run.options.seed
+    library = margins.library[training]
+    deep = library >= usual_depth(library) * _DROPLET_DEPTH
+    if len(training) <= size or deep.mean() > 0.5 or not run.has_library:
+        return sample_cells(training, seed, size)
+    droplets = sample_cells(training[~deep & (library > 0)], seed, size // 4)
+    return np.union1d(sample_cells(training[deep], seed, size - len(droplets)), droplets)
+
+
+def _fit_folds(
+    run: Run, states: StateModel, covariates: ModelCovariates, genes: np.ndarray
+) -> list[FoldFit]:
+    cells, masked = states.fitted.cells, run.dataset.held_out.unit == "entries"
+    gathered = gather(run, genes, [cells], "training" if masked else None)
+    entries = max(_BATCH_ENTRIES, _LEAST_BATCH_GENES * len(cells))
+    members = {fold: genes[states.fold[genes] == fold] for fold in range(FOLDS)}
+    folds = [fold for fold in members if len(members[fold])]
+    fitters = run.local(lambda f: FoldFitter(Predictors.of(states.fitted, f, covariates)), folds)
+    chosen = [
+        (place, some)
+        for place, fold in enumerate(folds)
+        for some in batches(members[fold], len(cells), entries)
+    ]
+    items = (
+        (place, gathered.counts(some), gathered.exposure(some) if masked else None)
+        for place, some in chosen
+    )
+    fits: list[list[GeneFit]] = [[] for _ in folds]
+    outcomes = run.executor.map(
+        *(_fit_batch, fitters, items),
+        stage="Fitting the built-in model",
+        work=len(genes),
+        task_bytes=entries * _BATCH_BYTES_PER_ENTRY,
+    )
+    for (place, _), fit in zip(chosen, outcomes, strict=True):
+        fits[place].append(fit)
+    return [
+        FoldFit(fold, members[fold], fitter.design, GeneFit.joined(parts))
+        for fold, fitter, parts in zip(folds, fitters, fits, strict=True)
+    ]
+
+
+def _fit_batch(
+    fitters: list[FoldFitter], item: tuple[int, np.ndarray, np.ndarray | None]
+) -> GeneFit:
+    place, gene_major, mask = item
+    counts = transposed_copy(gene_major).astype(np.float32)
+    training = None if mask is None else transposed_copy(mask)
+    advance(counts.shape[1])
+    return fitters[place].fit(counts if training is None else counts * training, training)
+
+
+def _rescaled(decoder: BuiltinDecoder, scale: np.ndarray) -> BuiltinDecoder:
+    folds, sparse = [], decoder.sparse
+    for each in decoder.folds:
+        slopes = each.fit.slopes.copy()
+        slopes[0] += np.log(scale[each.genes])
+        folds.append(replace(each, fit=replace(each.fit, slopes=slopes)))
+    if sparse is not None:
+        rates, per_count = sparse.rates * scale, sparse.rate_per_count * scale[:, None]
+        sparse = replace(sparse, rates=rates, rate_per_count=per_count)
+    return replace(decoder, folds=folds, sparse=sparse)
+
+
+def _panel_shows_depth(states: StateModel) -> bool:
+    if states.given_library is not None:
+        return True
+    usual = np.median(states.fitted.library[:FOLDS], axis=1).min()
+    return bool(len(states.features) >= _LEAST_DEPTH_GENES and usual >= _LEAST_DEPTH_COUNTS)
+
+
+def _describe(states: StateModel, covariates: ModelCovariates, cells: int) -> str:
+    depth = "library size" if states.given_library is None else "the library annotation"
+    terms = [depth] * bool(states.fitted.library.any()) + list(covariates.names)
+    if components := states.fitted.components.shape[2]:
+        centres = max(len(model.centres.positions) for model in states.folds)
+        terms.append(f"other genes' cell states ({components} components, {centres} centres)")
+    text = f"the built-in model: an NB per gene, fitted on {cells:,} cells"
+    return text + (f", on {', '.join(terms)}" if terms else ", with one mean for all cells")

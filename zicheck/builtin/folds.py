@@ -1,0 +1,47 @@
+"""Which genes describe a cell's state, and the folds that keep each gene out of its own mean."""
+
+import numpy as np
+
+from zicheck.passes.margins import Margins
+
+FOLDS = 4  # of the genes that get the full model
+SPARSE_FOLD = FOLDS  # one more holds all other genes, if there are any
+MOST_FEATURES = 1_000
+
+_LEAST_POSITIVE_CELLS = 5
+_LEAST_MEAN = 0.1
+# A marker of a rare cell type has a low mean, but its positive counts are not all ones.
+_LEAST_POSITIVE_MEAN = 1.5
+_CLEAR_Z = 5.0  # of a correlation
+
+
+def choose_features(margins: Margins) -> np.ndarray:
+    """The most variable genes, most variable first."""
+    order = np.argsort(-margins.variability, stable=True)
+    return order[margins.nonzeros[order] >= _LEAST_POSITIVE_CELLS][:MOST_FEATURES]
+
+
+def deal_other_genes(margins: Margins, features: np.ndarray) -> np.ndarray:
+    """Each gene's fold, but for the features. By rank, so the genes' order does not matter."""
+    totals, nonzeros = margins.totals, margins.nonzeros
+    full = (margins.means >= _LEAST_MEAN) | (totals >= _LEAST_POSITIVE_MEAN * nonzeros)
+    full &= nonzeros >= _LEAST_POSITIVE_CELLS
+    full[features] = False
+    order = np.lexsort((margins.variability, -totals))
+    fold = np.full(len(totals), SPARSE_FOLD, np.int8)
+    fold[order[full[order]]] = np.arange(full.sum()) % FOLDS
+    return fold
+
+
+def deal_features(correlation: np.ndarray, cells: int) -> np.ndarray:
+    """In turn, but apart from close partners: a cell type's few markers must explain each other."""
+    features = len(correlation)
+    closeness = np.square(correlation**2) * (correlation > _CLEAR_Z / np.sqrt(cells))
+    fold, crowding = np.empty(features, np.int8), np.zeros((FOLDS, features))
+    sizes, room = [0] * FOLDS, -(-features // FOLDS)
+    for feature in range(features):
+        choices = zip(crowding[:, feature].tolist(), sizes, range(FOLDS), strict=True)
+        chosen = fold[feature] = min(choice for choice in choices if choice[1] < room)[2]
+        crowding[chosen] += closeness[feature]
+        sizes[chosen] += 1
+    return fold

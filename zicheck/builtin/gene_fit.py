@@ -1,0 +1,260 @@
+"""The full model of the genes of one fold. Arrays are [cells, genes].
+
+    mean = exposure × rate × a factor for each label × nearby cells' factor × exp(regression)
+
+The regression is on how a cell differs from its nearby cells, which the centres cannot see.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zicheck.builtin.centres import Memberships
+from zicheck.builtin.smoother import Smoother, shrunk_sums
+from zicheck.builtin.states import CellStates
+from zicheck.passes.groups import ModelCovariates
+
+# Pseudocount: a gene seen only in held-out cells must not get a mean of 0.
+PSEUDOCOUNT = 0.5
+
+_LARGEST_STEP, _LARGEST_EFFECT = 3.0, 20.0  # in log mean
+_STEPS, _STEPS_WITH_NUMBERS = 2, 5
+_LEAST_SLOPE_VARIANCE = 1e-6
+_POWER_PRIOR = 10.0  # the precision of its normal prior, around 1
+_WIDE_PRIOR = 0.01  # the precision of the intercept, and of slopes on the user's numbers
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """Of some cells, for the genes of one fold."""
+
+    exposure: np.ndarray
+    centres: Memberships
+    labels: list[Memberships]
+    columns: np.ndarray  # [cells, k]: the user's numbers, log library size, components
+    numbers: int
+
+    @classmethod
+    def of(cls, states: CellStates, fold: int, covariates: ModelCovariates) -> "Predictors":
+        labels = [Memberships.of_labels(codes, groups) for codes, groups in covariates.labels]
+        depth = _DEPTH_SCALE * np.log1p(states.library[fold])
+        columns = np.column_stack([*covariates.numbers, depth, states.components[fold]])
+        centres = states.memberships[fold]
+        return cls(states.exposure[fold], centres, labels, columns, len(covariates.numbers))
+
+    def label_means(self, rate: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
+        means = self.exposure[:, None] * rate
+        for labels, factor in zip(self.labels, factors, strict=True):
+            means *= labels.mix(factor)
+        return means
+
+
+_DEPTH_SCALE = 5.0  # slopes on log library size are about so much larger than those on components
+
+
+@dataclass(frozen=True)
+class LocalDesign:
+    """An intercept, and each column less its average over nearby cells."""
+
+    centre_averages: np.ndarray  # [centres, k]
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def fit(cls, cells: Predictors) -> "LocalDesign":
+        low, high = cells.columns.min(axis=0), cells.columns.max(axis=0)
+        return cls(cells.centres.sums(cells.columns - low) / cells.centres.sizes + low, low, high)
+
+    def matrix(self, cells: Predictors) -> np.ndarray:
+        """Other cells' columns are kept within the range of those that it was fitted on."""
+        local = cells.columns.clip(self.low, self.high) - cells.centres.mix(self.centre_averages)
+        return np.column_stack([np.ones(len(local), np.float32), local])
+
+
+@dataclass(frozen=True)
+class GeneFit:
+    """The last axis of each array is the genes."""
+
+    rate: np.ndarray
+    label_factors: list[np.ndarray]
+    smoother: Smoother
+    power: np.ndarray  # of the nearby cells' factor
+    slopes: np.ndarray
+
+    @classmethod
+    def joined(cls, fits: "list[GeneFit]") -> "GeneFit":
+        smoother = Smoother(
+            np.hstack([fit.smoother.observed for fit in fits]),
+            np.hstack([fit.smoother.expected for fit in fits]),
+            fits[0].smoother.sizes,
+        )
+        factors = [np.hstack(each) for each in zip(*(f.label_factors for f in fits), strict=True)]
+        rate, power, slopes = (
+            np.hstack([getattr(fit, name) for fit in fits]) for name in ("rate", "power", "slopes")
+        )
+        return cls(rate, factors, smoother, power, slopes)
+
+    def means(
+        self,
+        cells: Predictors,
+        design: np.ndarray,
+        counts: np.ndarray | None,
+        fitted: np.ndarray | bool = True,
+    ) -> np.ndarray:
+        """`counts` are those that the fit saw, and `fitted` marks the entries that it saw."""
+        means = cells.label_means(self.rate, self.label_factors)
+        seen = means if fitted is True or counts is None else means * fitted
+        effect = self.smoother.factor(cells.centres, counts, seen)
+        np.log(effect, out=effect)
+        effect *= self.power
+        effect += design @ self.slopes
+        means *= _exp(effect)
+        return means
+
+
+def _exp(effect: np.ndarray) -> np.ndarray:
+    return np.exp(effect.clip(-_LARGEST_EFFECT, _LARGEST_EFFECT, out=effect), out=effect)
+
+
+class FoldFitter:
+    """What the fits of all genes of a fold share."""
+
+    def __init__(self, cells: Predictors) -> None:
+        self.cells = cells
+        self.design = LocalDesign.fit(cells)
+        self.matrix = self.design.matrix(cells)
+        nearest = cells.centres.index[:, 0]
+        self._nearest = Memberships.of_labels(nearest, cells.centres.groups)
+        # A gene's weights in the regression vary mostly between centres. So its X'WX is nearly a
+        # weighted sum of these averages, which all genes share.
+        order = np.argsort(nearest, stable=True)
+        edges = np.cumsum(np.bincount(nearest, minlength=cells.centres.groups))[:-1]
+        scaled = (self.matrix * np.sqrt(cells.exposure)[:, None])[order]
+        products = np.array([(rows.T @ rows).ravel() for rows in np.split(scaled, edges)])
+        self._products = products / np.maximum(products[:, :1], 1e-20)
+
+    def fit(self, counts: np.ndarray, training: np.ndarray | None = None) -> GeneFit:
+        """`training` is 0 for entries that are held out, whose counts must be 0."""
+        cells = self.cells
+
+        def masked(means: np.ndarray) -> np.ndarray:
+            return means if training is None else means * training
+
+        exposure = cells.exposure.sum() if training is None else cells.exposure @ training
+        totals = np.ones(len(counts), np.float32) @ counts
+        rate = np.maximum(totals, PSEUDOCOUNT) / np.maximum(exposure, 1e-6, dtype=np.float32)
+        factors = [np.ones((each.groups, len(rate)), np.float32) for each in cells.labels]
+        nearby = np.float32(1)
+        # Labels and cell states overlap, so each is fitted again on top of the other.
+        for _ in range(2 if factors else 1):
+            for labels, factor in zip(cells.labels, factors, strict=True):
+                factor[:] = 1
+                others = masked(cells.label_means(rate, factors) * nearby)
+                factor[:] = np.divide(*shrunk_sums(labels, counts, others))
+            means = masked(cells.label_means(rate, factors))
+            smoother = Smoother.fit(cells.centres, counts, means)
+            nearby = smoother.factor(cells.centres, counts, means)
+        log_nearby = np.log(nearby)
+        nearby *= means
+        alpha = _rough_alpha(counts, nearby)
+        intercept, power = _fit_power(counts, nearby, log_nearby, alpha)
+        log_nearby *= power
+        log_nearby += intercept
+        means *= _exp(log_nearby)
+        slopes = self._regress(counts, means, alpha)
+        slopes[0] += intercept
+        return GeneFit(rate, factors, smoother, power, slopes)
+
+    def _regress(self, counts: np.ndarray, means: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        """The slopes of an NB ridge regression with `means` as its offset, by Fisher scoring."""
+        matrix = self.matrix
+        size = matrix.shape[1]
+        slopes = np.zeros((size, counts.shape[1]), np.float32)
+        steps = _STEPS_WITH_NUMBERS if self.cells.numbers else _STEPS
+        for number in range(steps):
+            weights, residuals = _scoring_terms(counts, means, alpha)
+            score = matrix.T @ residuals
+            if number == 0 or self.cells.numbers:
+                information = self._nearest.sums(weights).T @ self._products
+                information = information.reshape(-1, size, size).astype(float)
+            if number == 0:
+                noise = _column_products(residuals, residuals) / (information[:, 0, 0] + 1e-9)
+                penalty = self._penalty(score, information, np.maximum(noise, 1))
+            score -= penalty * slopes
+            system = information + penalty.T[:, None] * np.eye(size)
+            system *= 1 + 1e-4 * np.eye(size)  # columns may repeat each other
+            step = np.linalg.solve(system, score.T[..., None])[..., 0].T.astype(np.float32)
+            # The exact curvature along the step corrects its length.
+            effect = matrix @ step
+            weights *= effect
+            curvature = _column_products(weights, effect) + _column_products(penalty * step, step)
+            length = _column_products(score, step) / (curvature + 1e-9)
+            reach = np.maximum(effect.max(axis=0), -effect.min(axis=0))
+            length = np.minimum(length.clip(0, 2), _LARGEST_STEP / (reach + 1e-9))
+            slopes += step * length
+            if number < steps - 1:
+                effect *= length
+                means = np.multiply(means, _exp(effect), out=effect)
+        return slopes
+
+    def _penalty(self, score: np.ndarray, information: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """By empirical Bayes: a gene's slopes are shrunk as far as its scores look like noise."""
+        shrunk = slice(1 + self.cells.numbers, None)
+        block = information[:, shrunk, shrunk]
+        excess = _column_products(score[shrunk], score[shrunk]) - noise * np.trace(block, 0, 1, 2)
+        variance = excess / (np.einsum("gij,gij->g", block, block) + 1e-9)
+        penalty = np.full(score.shape, _WIDE_PRIOR, np.float32)
+        penalty[shrunk] = noise / np.maximum(variance, _LEAST_SLOPE_VARIANCE)
+        return penalty
+
+
+def _scoring_terms(
+    counts: np.ndarray, means: np.ndarray, alpha: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's Fisher information and score for its log mean, under an NB."""
+    damping = means * alpha
+    damping += 1
+    residuals = counts - means
+    residuals /= damping
+    return np.divide(means, damping, out=damping), residuals
+
+
+def _fit_power(
+    counts: np.ndarray, means: np.ndarray, log_factor: np.ndarray, alpha: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The intercept and slope of a regression on the log factor that `means` already hold once.
+
+    Shrinking each centre by itself leaves a marker too high in all the cells that lack it, and
+    a power above 1 takes that back. One step of Fisher scoring is near enough.
+    """
+    weights, residuals = _scoring_terms(counts, means, alpha)
+    ones = np.ones(len(counts), np.float32)
+    information, score = ones @ weights + 1e-9, ones @ residuals
+    weights *= log_factor
+    centre = ones @ weights / information
+    spread = np.maximum(_column_products(weights, log_factor) - centre**2 * information, 0)
+    change = (_column_products(residuals, log_factor) - centre * score) / (spread + _POWER_PRIOR)
+    change = change.clip(-1, 1)
+    return (score / information).clip(-1, 1) - centre * change, 1 + change
+
+
+def _column_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", first, second)
+
+
+def _rough_alpha(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """By moments. It only weights the cells in the regression."""
+    residuals, weights = counts - means, 1 / (1 + means)
+    residuals *= weights
+    scaled = means * weights
+    excess = _column_products(residuals, residuals) - _column_products(scaled, weights)
+    return (excess / (_column_products(scaled, scaled) + 1e-9)).clip(0, 10)
+
+
+def builtin_means(
+    states: CellStates, fold: int, counts: np.ndarray, covariates: ModelCovariates | None = None
+) -> np.ndarray:
+    """The full model's means for counts [genes, cells] of one fold, fitted on just these cells."""
+    fitter = FoldFitter(Predictors.of(states, fold, covariates or ModelCovariates()))
+    counts = np.ascontiguousarray(counts.T, np.float32)
+    return fitter.fit(counts).means(fitter.cells, fitter.matrix, counts).T
