@@ -9,6 +9,7 @@ DECODER_ALONE = "decoder_alone"  # the cause that leaves a gene's verdict open
 # In the order in which to repair them.
 FINDING_CODES = {
     "dispersion_convention": "The reciprocal of the dispersion fits far better: theta for alpha.",
+    "padded_genes": "Genes that a query lacks, and scArches filled with zeros, were left out.",
     "unused_pi": "The file holds an extra-zero probability that was not used.",
     "pi_sigmoid_twice": "Every pi lies in [0.5, 0.731], as after a second sigmoid.",
     "pi_above_zero_rate": "pi alone predicts more zeros than there are; it may be 1 - pi.",

@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from zicheck.errors import InputError
+from zicheck.inputs.dataset import open_dataset
+from zicheck.options import Options
 from zicheck.simulator import simulate
 
 CELLS, GENES = 160, 30
@@ -97,7 +98,7 @@ def train(model, epochs=2):
 
 @functools.cache
 def trained(name):
-    """The model, and the AnnData of its genes."""
+    """The model, and its AnnData or MuData."""
     import anndata
     import mudata
     import scvi
@@ -111,25 +112,32 @@ def trained(name):
             model_class.setup_mudata(data, **setup)
         else:
             model_class.setup_anndata(data := adata, **setup)
-        return train(model_class(data, n_hidden=16, n_latent=3, **arguments)), adata
+        return train(model_class(data, n_hidden=16, n_latent=3, **arguments)), data
 
 
-def annotation_of(adata):
-    def annotation(name):
-        if name in ("obsm/proteins", "mod/prot/X"):
-            return adata.obsm["proteins"]
-        if name not in adata.obs:
-            raise InputError("AnnData", f"has no annotation {name}", "Name another.")
-        return adata.obs[name]
+def opened(model, data, **options):
+    """The dataset that a check would see."""
+    return open_dataset(data, Options(model=model, **options))
 
-    return annotation
+
+def decode(model, data):
+    dataset = opened(model, data)
+    cells = dataset.counts.shape[0]
+    return dataset.decoder.parameters(0, cells, dataset.counts.read(0, cells))
+
+
+def assert_equal(found, expected):
+    for ours, theirs in zip((found.mean, found.alpha, found.pi), expected, strict=True):
+        assert (ours is None) == (theirs is None)
+        if ours is not None:
+            np.testing.assert_allclose(np.broadcast_to(ours, theirs.shape), theirs, rtol=2e-5)
 
 
 def own_parameters(model, noise=None):
     """Mean, alpha and pi from `module.generative`, `noise` deviations from the posterior mean."""
     import torch
 
-    module, is_total = model.module.eval(), type(model).__name__ == "TOTALVI"
+    module, is_total = model.module.eval(), "proteins" in model.registry_["field_registries"]
     tensors = next(iter(model._make_data_loader(model.adata, batch_size=CELLS)))
     noise = torch.zeros(CELLS, 4) if noise is None else torch.tensor(noise, dtype=torch.float32)
     with torch.no_grad():

@@ -14,7 +14,9 @@ from tests.decoders.scvi_models import (
     CELLS,
     GENES,
     SUPPORTED,
-    annotation_of,
+    assert_equal,
+    decode,
+    opened,
     own_parameters,
     train,
     trained,
@@ -25,23 +27,13 @@ from zicheck.errors import InputError
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore")]
 
 
-def bind(model, adata, latent="fixed"):
-    return open_model(model, False).bind(adata.obs_names.to_numpy(), annotation_of(adata), latent)
+def counts_of(data):
+    return csr_array(getattr(data, "mod", {"rna": data})["rna"].X).astype(np.int32)
 
 
-def counts_of(adata):
-    return csr_array(adata.X).astype(np.int32)
-
-
-def decode(model, adata):
-    return bind(model, adata).decoder.parameters(0, adata.n_obs, counts_of(adata))
-
-
-def assert_equal(found, expected):
-    for ours, theirs in zip((found.mean, found.alpha, found.pi), expected, strict=True):
-        assert (ours is None) == (theirs is None)
-        if ours is not None:
-            np.testing.assert_allclose(np.broadcast_to(ours, theirs.shape), theirs, rtol=2e-5)
+def held_out(model, data):
+    dataset = opened(model, data)
+    return None if dataset.held_out.cells is None else set(dataset.cells[dataset.held_out.cells])
 
 
 @pytest.mark.parametrize("name", SUPPORTED)
@@ -52,7 +44,7 @@ def test_parameters_are_those_of_scvi_tools(name, tmp_path, capfd):
     capfd.readouterr()
     for source in (model, tmp_path):
         assert_equal(decode(source, adata), expected)
-        assert list(open_model(source, False).genes) == list(adata.var_names)
+        assert list(open_model(source, False).genes) == [f"gene{at}" for at in range(GENES)]
     assert capfd.readouterr().out == ""
 
 
@@ -60,7 +52,7 @@ def test_parameters_are_those_of_scvi_tools(name, tmp_path, capfd):
 def test_parameters_away_from_the_posterior_mean(name):
     model, adata = trained(name)
     noise = np.random.default_rng(1).normal(size=(CELLS, 4))
-    posterior = bind(model, adata).decoder._encode(0, CELLS, counts_of(adata))
+    posterior = opened(model, adata).decoder.encode(0, CELLS, counts_of(adata))
     assert_equal(posterior.decode(noise), own_parameters(model, noise))
 
 
@@ -69,9 +61,9 @@ def test_the_model_names_its_counts_batch_and_family():
     assert [model.counts_element for model in found.values()] == [
         *("X", "layers/counts", "mod/rna/layers/counts")
     ]
-    assert [model.batch for model in found.values()] == [None, "batch", "batch"]
+    assert [opened(*trained(name)).batch for name in found] == [None, "batch", "batch"]
     for family in ("zinb", "nb", "poisson"):
-        assert bind(*trained(family)).decoder.info.family == family
+        assert opened(*trained(family)).decoder.info.family == family
     assert decode(*trained("nb")).alpha.shape == (1, GENES)
 
 
@@ -89,7 +81,7 @@ def test_draws_agree_with_posterior_predictive_sample(name):
         counts = rng.poisson(given.mean * alpha * rng.gamma(1 / alpha, size=given.mean.shape))
         return counts if given.pi is None else counts * (rng.random(counts.shape) >= given.pi)
 
-    decoder = bind(model, adata, "posterior").decoder
+    decoder = opened(model, adata, latent="posterior").decoder
     ours = np.array([sample(p) for p in decoder.draws(0, CELLS, counts_of(adata), replicates, 0)])
     fixed = decode(model, adata)
     unmoved = np.array([sample(fixed) for _ in range(replicates)])
@@ -108,7 +100,7 @@ def test_draws_agree_with_posterior_predictive_sample(name):
 
 def test_draws_depend_on_the_seed_but_not_on_threads_or_blocks():
     model, adata = trained("latent-library")
-    decoder, counts = bind(model, adata, "posterior").decoder, counts_of(adata)
+    decoder, counts = opened(model, adata, latent="posterior").decoder, counts_of(adata)
 
     def means(start, stop, seed=7, number=3):
         draws = decoder.draws(start, stop, counts[start:stop], number, seed)
@@ -146,7 +138,7 @@ def test_a_live_model_and_the_global_state_are_left_as_found(name):
         )
 
     before = state()
-    decoder = bind(model, adata, "posterior").decoder
+    decoder = opened(model, adata, latent="posterior").decoder
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda i: list(decoder.draws(0, CELLS, counts_of(adata), 5, i)), range(6)))
     found = decoder.parameters(0, CELLS, counts_of(adata))
@@ -156,7 +148,7 @@ def test_a_live_model_and_the_global_state_are_left_as_found(name):
 
 def test_a_pickled_decoder_works_in_another_process():
     model, adata = trained("covariates")
-    job = pickle.dumps((bind(model, adata).decoder, counts_of(adata)))
+    job = pickle.dumps((opened(model, adata).decoder, counts_of(adata)))
     script = (
         "import pickle, sys; decoder, counts = pickle.load(sys.stdin.buffer); "
         f"pickle.dump(decoder.parameters(0, {CELLS}, counts), sys.stdout.buffer)"
@@ -170,7 +162,7 @@ def test_a_pickled_decoder_works_in_another_process():
 def test_an_empty_cell_has_mean_zero(name):
     model, adata = trained(name)
     empty = csr_array((1, GENES), dtype=np.int32)
-    assert not bind(model, adata).decoder.parameters(0, 1, empty).mean.any()
+    assert not opened(model, adata).decoder.parameters(0, 1, empty).mean.any()
 
 
 def test_categories_and_proteins_are_matched_by_name():
@@ -181,7 +173,7 @@ def test_categories_and_proteins_are_matched_by_name():
     changed.obsm["proteins"] = adata.obsm["proteins"].iloc[:, ::-1]
     assert_equal(decode(model, changed), own_parameters(model))
     changed.obsm["proteins"] = changed.obsm["proteins"].rename(columns={"CD4": "CD19"})
-    with pytest.raises(InputError, match="the protein CD4"):
+    with pytest.raises(InputError, match="has CD4 among its proteins"):
         decode(model, changed)
 
 
@@ -203,7 +195,7 @@ def test_unusable_covariates_are_named(name, column, value, message):
     if value is None:
         del changed.obs[column]
     with pytest.raises(InputError, match=message):
-        bind(model, changed)
+        opened(model, changed)
 
 
 def untrained_cells(model):
@@ -214,28 +206,57 @@ def untrained_cells(model):
 def test_held_out_cells_follow_their_names(name, tmp_path):
     model, adata = trained(name)
     model.save(tmp_path, overwrite=True, save_anndata=True)
-    some = adata[np.random.default_rng(0).permutation(CELLS)[:100]]
+    some = adata[np.random.default_rng(0).permutation(CELLS)[:100]].copy()
     for source in (model, tmp_path):
-        found = set(some.obs_names[bind(source, some).held_out])
+        found = held_out(source, some)
         assert found and found == untrained_cells(model) & set(some.obs_names)
+
+
+def test_cells_that_the_model_does_not_list_have_no_split():
+    model, adata = trained("nb")
     renamed = adata.copy()
     renamed.obs_names += "-1"
-    assert bind(tmp_path, renamed).held_out is None
+    assert held_out(model, renamed) is None
+
+
+def test_a_loaded_model_cannot_vouch_for_the_order_of_its_cells(tmp_path):
+    import scvi
+
+    model, adata = trained("nb")
+    assert "position" not in opened(model, adata).notes[-1]
+    model.save(tmp_path, overwrite=True)
+    reordered = adata[np.random.default_rng(0).permutation(CELLS)].copy()
+    loaded = scvi.model.SCVI.load(tmp_path, reordered)
+    loaded.save(tmp_path, overwrite=True, save_anndata=True)
+    for source in (loaded, tmp_path):
+        assert "by position" in opened(source, reordered).notes[-1]
+    reordered.obs["held_out"] = reordered.obs_names.isin(untrained_cells(model))
+    assert held_out(loaded, reordered) is None
+
+
+def test_a_trained_model_keeps_its_split_when_it_is_given_other_data():
+    import scvi
+
+    scvi.model.SCVI.setup_anndata(adata := trained("zinb")[1].copy())
+    model = train(scvi.model.SCVI(adata, n_hidden=8), 1)
+    truth = untrained_cells(model)
+    model.adata = adata[::-1].copy()
+    assert held_out(model, model.adata) == truth
 
 
 def test_positions_serve_only_where_nothing_speaks_against_them(tmp_path):
     model, adata = trained("nb")
     model.save(tmp_path, overwrite=True)
-    same = bind(tmp_path, adata)
-    assert set(adata.obs_names[same.held_out]) == untrained_cells(model)
-    assert "by position" in same.notes[0]
-    fewer = bind(tmp_path, adata[:100])
-    assert fewer.held_out is None
-    assert "positions among 160 cells" in fewer.notes[0]
+    same = opened(tmp_path, adata)
+    assert held_out(tmp_path, adata) == untrained_cells(model)
+    assert "by position" in same.notes[-1]
+    fewer = opened(tmp_path, adata[:100])
+    assert fewer.held_out.cells is None
+    assert "positions among 160 cells" in fewer.notes[-1]
     marked = adata.copy()
-    marked.obs["held_out"] = same.held_out
-    assert bind(tmp_path, marked).held_out is not None
-    assert bind(tmp_path, marked[::-1]).held_out is None
+    marked.obs["held_out"] = same.held_out.cells
+    assert held_out(tmp_path, marked) is not None
+    assert held_out(tmp_path, marked[::-1]) is None
 
 
 def test_scanvi_from_scvi_has_no_trusted_validation_cells(tmp_path):
@@ -245,9 +266,9 @@ def test_scanvi_from_scvi_has_no_trusted_validation_cells(tmp_path):
     model = train(scvi.model.SCANVI.from_scvi_model(first, "unknown", "cell_type", adata.copy()))
     model.save(tmp_path, overwrite=True)
     for source in (model, tmp_path):
-        bound = bind(source, adata)
-        assert bound.held_out is None
-        assert "started from an SCVI model" in bound.notes[0]
+        bound = opened(source, adata)
+        assert bound.held_out.cells is None
+        assert "started from an SCVI model" in bound.notes[-1]
         assert_equal(decode(source, adata), own_parameters(model))
 
 
@@ -259,10 +280,10 @@ def test_row_numbers_are_names_only_once_they_are_out_of_order():
     scvi.model.SCVI.setup_anndata(adata)
     model = train(scvi.model.SCVI(adata, n_hidden=8), 1)
     reverse = adata[::-1]
-    assert set(reverse.obs_names[bind(model, reverse).held_out]) == untrained_cells(model)
+    assert held_out(model, reverse) == untrained_cells(model)
     renumbered = adata[50:].copy()
     renumbered.obs_names = adata.obs_names[:-50]
-    assert bind(model, renumbered).held_out is None
+    assert held_out(model, renumbered) is None
 
 
 def test_a_model_extended_to_a_new_batch(tmp_path):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_parameters_that_a_pyro_model_left_behind_need_no_trust(tmp_path):
     with pyro.get_param_store().scope():
         pyro.param("scale", torch.ones(2), constraint=torch.distributions.constraints.positive)
         trained("nb")[0].save(tmp_path, overwrite=True)
-    assert open_model(tmp_path, False).batch == "batch"
+    assert len(open_model(tmp_path, False).genes) == 30
 
 
 @pytest.mark.extras
@@ -107,16 +108,40 @@ def test_prefixed_files_and_saved_data_are_found(tmp_path):
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("autozi", "AUTOZI models are not supported"), ("normal", "normal, is no model of counts")],
-)
-def test_other_classes_and_likelihoods_are_refused_by_name(tmp_path, name, message):
-    model, _ = trained(name)
+def test_a_saved_model_of_another_class_is_refused_with_the_way_to_check_it(tmp_path):
+    trained("autozi")[0].save(tmp_path, overwrite=True)
+    with pytest.raises(InputError, match=r"(?s)saved AUTOZI model.*Load it in Python"):
+        open_model(tmp_path, False)
+
+
+@pytest.mark.extras
+def test_the_normal_likelihood_is_refused(tmp_path):
+    model, _ = trained("normal")
     model.save(tmp_path, overwrite=True)
     for source in (model, tmp_path):
-        with pytest.raises(InputError, match=message):
+        with pytest.raises(InputError, match="normal, is no model of counts"):
             open_model(source, False)
+
+
+@pytest.mark.extras
+def test_another_packages_import_error_is_named_as_such(tmp_path, monkeypatch):
+    (tmp_path / "model.pt").touch()
+    (tmp_path / "scvi.py").write_text("raise TypeError('mudata does not fit anndata')")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in [name for name in sys.modules if name.split(".")[0] == "scvi"]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delitem(sys.modules, "zicheck.decoders.scvi.network", raising=False)
+    with pytest.raises(InputError, match=r"importing it fails.*mudata does not fit"):
+        open_model(tmp_path, False)
+
+
+@pytest.mark.extras
+def test_a_function_among_the_models_arguments_needs_trust(tmp_path):
+    def edit(saved):
+        saved["attr_dict"]["init_params_"]["non_kwargs"]["var_activation"] = partial(list)
+
+    with pytest.raises(InputError, match="--trust-model"):
+        open_model(edited(tmp_path, edit), False)
 
 
 @pytest.mark.extras

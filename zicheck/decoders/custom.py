@@ -19,6 +19,7 @@ from zicheck.decoders.stored import (
     finished,
 )
 from zicheck.errors import InputError
+from zicheck.matching import match_names
 from zicheck.readers.objects import as_array
 from zicheck.readers.source import describe_shape
 from zicheck.storage.resources import Once
@@ -98,11 +99,9 @@ class CustomDecoder:
             labels = values.axes[axis]
             if pd.api.types.is_integer_dtype(labels) or np.array_equal(labels, names):
                 continue
-            advice = "Label them as the counts are, or return arrays in the counts' order."
-            if not labels.is_unique:
-                raise InputError(self._place, f"returned {role} with repeated {kind}s", advice)
-            positions = labels.get_indexer(names)
+            positions = match_names(names, labels, f"{self._place}:{role}", f"{kind}s")
             if positions.min() < 0:
+                advice = "Label them as the counts are, or return arrays in the counts' order."
                 problem = f"returned {role} without {kind} {names[positions.argmin()]}"
                 raise InputError(self._place, problem, advice)
             values = values.take(positions, axis=axis)

@@ -29,6 +29,7 @@ from zicheck.inputs.chosen_genes import choose_genes
 from zicheck.inputs.coordinates import find_coordinates
 from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
+from zicheck.inputs.model_alignment import align_model
 from zicheck.inputs.models import counts_beside_model, scvi_model
 from zicheck.inputs.orientation import (
     genes_in_rows,
@@ -110,6 +111,8 @@ class Opening:
     def dataset(self) -> Dataset:
         files, frame, options = self.files, self.frame, self.options
         element = self.counts.element
+        latent = options.latent or "fixed"
+        model = self.model and align_model(self.model, self.counts, files, frame, latent)
         placed = self._align_decoder()
         for dimension in (frame.cells, frame.genes):
             if dimension.size < dimension.axis.size:
@@ -124,10 +127,10 @@ class Opening:
         counts = CheckedCounts(element.place, frame.matrix(self.counts), labels, advice)
         decoder: Decoder | None = None
         held_out, batch = HeldOut(), None
-        if self.model:
-            bound = self.model.bind(cells, self.annotations, options.latent or "fixed")
-            decoder, held_out, batch = bound.decoder, HeldOut(bound.held_out), self.model.batch
-            self.notes += bound.notes
+        if model:
+            decoder, held_out, batch = model.decoder, HeldOut(model.held_out), model.batch
+            self.notes += model.notes
+            self.findings += model.findings
         elif placed:
             decoder = self._stored_decoder(placed, labels)
             batch = self._exported("batch", "obs/")
@@ -163,8 +166,6 @@ class Opening:
     def _align_decoder(self) -> dict[str, Placed]:
         """Narrows the frame to what the decoder covers, and places any stored parameters."""
         frame = self.frame
-        if self.model:
-            frame.genes.adopt(self.counts.element.place, Axis.named(self.model.genes, "genes"))
         if self.options.model is not None:
             return {}
         found = find_parameters(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from zicheck.decoders.scvi import open_model
 from zicheck.errors import InputError
 from zicheck.options import Options
 
@@ -14,8 +15,6 @@ def scvi_model(options: Options) -> Any:
     saved = isinstance(model, str | os.PathLike) and model != "builtin"
     if not saved and not hasattr(model, "module"):
         return None
-    from zicheck.decoders.scvi import open_model  # only runs that have a model pay for this import
-
     return open_model(model, options.trust_model)
 
 
