@@ -1,6 +1,5 @@
 """What is known about cells and genes beside the counts: groups, masks, offsets and subsets."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -60,9 +59,7 @@ class Annotations:
             if len(each.axes) == 2 and each.axes[1] is not genes.axis and cells.fit(each.axes[0])
         ]
 
-    def __call__(self, name: str) -> Any:
-        if name.startswith("obsm/") or re.fullmatch(r"mod/[^/]+/(X|(layers|obsm)/.+)", name):
-            return self._matrix(name)
+    def __call__(self, name: str) -> pd.Series:
         column = self._frame.column(self._find(name), partial=True).rename(name)
         mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
         return column.map(str, na_action="ignore") if mixed else column  # 1 and "1" are one group
@@ -107,16 +104,6 @@ class Annotations:
         if placed.genes or not placed.cells:
             raise InputError(element.place, "is no cell annotation", "Give one value per cell.")
         return placed
-
-    def _matrix(self, name: str) -> pd.DataFrame:
-        element = self._files.resolve("model", name, partial(only_element, "model"))
-        if len(element.axes) != 2:
-            raise InputError(element.place, "is not a matrix", self._files.contents(element))
-        budget = self._frame.budget
-        budget.require(element.place, "this matrix", 8 * element.shape[0] * element.shape[1])
-        values = dense(element.load(budget).read(0, element.shape[0]))
-        rows = self._frame.cells.positions(element.place, element.axes[0])
-        return pd.DataFrame(values if rows is None else values[rows], columns=element.axes[1].names)
 
 
 def as_mask(place: str, column: pd.Series) -> np.ndarray:
