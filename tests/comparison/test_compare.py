@@ -145,7 +145,8 @@ def test_nested_families_never_fit_worse(seed):
         rng, mu.clip(max=1e6), rng.lognormal(0, 2, 150), rng.random(150) ** 3
     )
     adata = make_adata(counts, kind=rng.random(cells) < 0.5)
-    table = zicheck.compare(adata, offset=depth, covariates=["kind"][: seed % 2]).tables["families"]
+    options = {"offset": depth} if seed % 4 < 2 else {"mean": mu.clip(max=1e6), "theta": 1.0}
+    table = zicheck.compare(adata, covariates=["kind"][: seed % 2], **options).tables["families"]
     loglik = table.pivot(index="gene", columns="family", values="loglik")
     assert np.isfinite(loglik).all(axis=None)
     assert (loglik < 1e-6).all(axis=None)
@@ -178,12 +179,89 @@ def test_default_offsets():
     def offset(data, **options):
         return zicheck.compare(data, **options).summary["compare"]["offset"]
 
-    assert (offset(adata), offset(counts), offset(counts[:, :5])) == ("decoder", "library", "none")
+    assert (offset(adata), offset(counts), offset(counts[:, :5])) == ("decoder", "decoder", "none")
     assert (offset(adata, method="moments"), offset(counts, model="builtin")) == ("none", "decoder")
-    with pytest.raises(InputError, match="--model builtin"):
-        offset(counts, offset="decoder")
+    assert offset(counts, offset="library") == "library"
     with pytest.raises(UsageError, match="no offset"):
         offset(counts, offset="library", method="moments")
+
+
+def test_the_default_means_are_those_of_check():
+    counts = make_adata(simulate(600, 40, causes={"excess": 3}).X.toarray())
+    checked = zicheck.check(counts).families
+    compared = zicheck.compare(counts).families.merge(checked, on=["gene", "family"])
+    assert len(compared) == len(checked) > 0
+    np.testing.assert_allclose(compared.loglik_x, compared.loglik_y, atol=0.02)
+
+
+def test_a_gene_that_fills_the_library_makes_no_hurdle_of_the_others():
+    rng = np.random.default_rng(0)
+    mean = rng.lognormal(0, 0.35, (3_000, 1)) * rng.lognormal(0, 1, 100)
+    mean[:, 0] = 0.4 * mean.sum(axis=1)
+    adata = make_adata(reference.draw_counts(rng, mean, 1.0, 0))
+    default, library = (
+        zicheck.compare(adata, offset=offset).summary["compare"]["best_by_bic"]
+        for offset in (None, "library")
+    )
+    assert default["nb"] + default["poisson"] >= 90
+    assert library["hurdle_nb"] >= 30
+
+
+def on_means(counts, mean, **obs):
+    adata = make_adata(counts, **obs)
+    adata.layers["mu"], adata.var["theta"] = mean.reshape(adata.shape), 2.0
+    return adata
+
+
+def test_no_hurdle_wins_for_a_slope_that_the_means_miss():
+    rng = np.random.default_rng(0)
+    given = rng.lognormal(0, 0.8, (10_000, 1)) * rng.uniform(0.05, 0.3, 40)
+    counts = reference.draw_counts(rng, 0.5 * given**0.8, 2.0, 0)
+
+    def hurdles(**options):
+        best = zicheck.compare(on_means(counts, given), **options).summary["compare"]["best_by_bic"]
+        return best["hurdle_poisson"] + best["hurdle_nb"]
+
+    assert hurdles() <= 2
+    assert hurdles(offset="layers/mu") >= 20  # the textbook hurdle, with its free slope
+
+
+def test_a_true_hurdle_still_wins():
+    rng = np.random.default_rng(0)
+    mean = rng.lognormal(0.5, 0.5, 3_000)
+    counts = reference.draw_counts(rng, mean, 2.0, 0)
+    is_filled = (counts == 0) & (rng.random(3_000) < 0.6)  # too few zeros, which no ZINB can give
+    while (waiting := is_filled & (counts == 0)).any():
+        counts[waiting] = reference.draw_counts(rng, mean[waiting], 2.0, 0)
+    assert families(on_means(counts, mean)).bic.idxmin() == "hurdle_nb"
+
+
+@pytest.mark.parametrize("covariates", [[], ["dose"]])
+def test_the_zero_altered_hurdle_agrees_with_statsmodels(covariates):
+    import statsmodels.api as sm
+
+    rng = np.random.default_rng(1)
+    mean, dose = rng.lognormal(0.5, 0.5, 500), rng.normal(size=500)
+    counts = reference.draw_counts(rng, mean * np.exp(0.3 * dose), 2.5, 0.2)
+    ours = families(on_means(counts, mean, dose=dose), covariates=covariates)
+    columns, positive = np.column_stack([np.ones(500), dose])[:, : 1 + len(covariates)], counts > 0
+    with warnings.catch_warnings(action="ignore"):
+        nb = discrete_model.NegativeBinomialP(counts, columns, offset=np.log(mean)).fit(disp=0)
+        rate = np.log1p(nb.params[-1] * nb.predict()) / nb.params[-1]
+        link = sm.families.Binomial(sm.families.links.CLogLog())
+        zero_part = sm.GLM(positive, columns, link, offset=np.log(rate)).fit()
+        count_part = truncated_model.TruncatedLFNegativeBinomialP(
+            counts[positive], columns[positive], offset=np.log(mean[positive])
+        ).fit(disp=0, maxiter=500)
+    assert ours.loglik["hurdle_nb"] == pytest.approx(zero_part.llf + count_part.llf, abs=5e-3)
+    assert ours.expected_zeros["hurdle_nb"] == pytest.approx((1 - zero_part.mu).sum(), rel=1e-4)
+    assert ours.n_params["hurdle_nb"] == 2 * columns.shape[1] + 2
+
+
+def test_bone_marrow_needs_no_hurdle(shared):
+    result = zicheck.compare(shared / "data/real/xenium_bone_marrow.h5")
+    best = result.summary["compare"]["best_by_bic"]
+    assert best["hurdle_poisson"] + best["hurdle_nb"] <= 30
 
 
 def test_moments_say_when_exposures_are_unequal():

@@ -90,7 +90,7 @@ def _with_complete_decoder(run: Run, needs_dispersion: bool = True) -> tuple[Run
 def _compare(run: Run) -> _Outcome:
     per_gene.refuse_moments_with_predictors(run.options)
     margins = None
-    if run.dataset.decoder is not None or run.options.model == "builtin":
+    if per_gene.needs_decoder(run):
         run, margins = _with_complete_decoder(run, needs_dispersion=False)
     if run.options.held_out is not None:
         note = "Families are fitted on all cells, held out or not."

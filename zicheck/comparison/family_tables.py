@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from zicheck.execution import advance
-from zicheck.families import FAMILIES
+from zicheck.families import FAMILIES, FAMILIES_ON_MEANS
 from zicheck.families.design import Design
 from zicheck.families.family import FamilyFit, Fits
 from zicheck.families.moments import by_moments
@@ -25,30 +25,33 @@ _POISSON_LIMIT, _LOG_SERIES_LIMIT = 1e-8, 1e4  # an alpha outside them is on a b
 
 
 class Genes(NamedTuple):
-    numbers: np.ndarray  # their places in the tables
+    numbers: np.ndarray  # their positions among the checked genes
     counts: np.ndarray  # [genes, cells]
     exposure: np.ndarray
+    exposure_is_mean: bool = True  # of a decoder or the built-in model; else a size factor
 
     @property
     def certain_zeros(self) -> np.ndarray:
-        """Where the offset is 0, a zero is certain: it counts, but tells nothing."""
+        """Zeros where the offset is 0. They are counted in the tables, but not fitted."""
         return ((self.counts == 0) & (self.exposure == 0)).sum(axis=1)
 
 
 def fit_cells(model: Model, genes: Genes) -> list[Tables]:
     rows = Rows.of_cells(genes.counts, genes.exposure)
-    return [_tables(model, genes.numbers, rows, genes.certain_zeros)]
+    return [_tables(model, genes.numbers, rows, genes.certain_zeros, genes.exposure_is_mean)]
 
 
 def fit_pooled(model: Model, genes: Genes) -> list[Tables]:
     certain = genes.certain_zeros
     return [
-        _tables(model, genes.numbers[some], rows, certain[some])
+        _tables(model, genes.numbers[some], rows, certain[some], genes.exposure_is_mean)
         for some, rows in pooled_rows(genes.counts, genes.exposure, BATCH_ENTRIES)
     ]
 
 
-def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) -> Tables:
+def _tables(
+    model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray, on_means: bool
+) -> Tables:
     values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
     zeros = rows.total(ZEROS) + certain
     entries = zeros + rows.total(POSITIVES)
@@ -70,7 +73,7 @@ def _tables(model: Model, genes: np.ndarray, rows: Rows, certain: np.ndarray) ->
         design = model or Design(np.empty((rows.data.shape[2], 0)))
         regression = Regression(rows, design, tolerance=_TOLERANCE)
         fitted = Fits(regression)
-        fits = (fitted[family] for family in FAMILIES)
+        fits = (fitted[family] for family in (FAMILIES_ON_MEANS if on_means else FAMILIES))
 
     largest, constant = values.max(axis=1).astype(np.int64), rows.constant()
     gene, place = listed = np.nonzero(
@@ -144,7 +147,7 @@ def _status(fit: FamilyFit, rows: Rows) -> np.ndarray:
 def _observed(
     rows: Rows, zeros: np.ndarray, gene: np.ndarray, place: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """For these classes of these genes. Each gene's last class is open."""
+    """The cells in class `place` of each `gene`. A gene's last class has no upper end."""
     values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
     observed = np.zeros((len(rows), len(CLASS_STARTS)))
     classes = np.searchsorted(CLASS_STARTS, values, side="right") - 1

@@ -16,7 +16,7 @@ from zicheck.comparison.family_tables import (
     fit_cells,
     fit_pooled,
 )
-from zicheck.errors import InputError, UsageError
+from zicheck.errors import UsageError
 from zicheck.families.design import Design
 from zicheck.families.pooled import LEAST_POOLED_CELLS
 from zicheck.findings import Finding
@@ -26,11 +26,12 @@ from zicheck.passes.groups import read_covariates
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
 
-_POOLED_ENTRIES, _BYTES_TO_POOL = 2**21, 40  # at once, and for each
+_POOLED_ENTRIES, _BYTES_TO_POOL = 2**21, 40  # entries pooled at once, and bytes for each
 _UNEQUAL = 0.25  # a coefficient of variation; it adds its square to a moment estimate of alpha
 
 
 def offset_kind(run: Run) -> str:
+    """By default the means that `check` would use, where there are enough genes to fit them."""
     offset = run.options.offset
     if run.dataset.offset is not None:
         return offset if isinstance(offset, str) else "array"
@@ -38,7 +39,13 @@ def offset_kind(run: Run) -> str:
         return offset
     if run.options.method == "moments":
         return "none"
-    return "decoder" if run.dataset.decoder else "library" if run.has_library else "none"
+    return "decoder" if run.dataset.decoder or run.has_library else "none"
+
+
+def needs_decoder(run: Run) -> bool:
+    """Whether a decoder is to be checked for mistakes or, if there is none, the built-in fitted."""
+    is_given = run.dataset.decoder is not None or run.options.model == "builtin"
+    return is_given or offset_kind(run) == "decoder"
 
 
 def refuse_moments_with_predictors(options: Options) -> None:
@@ -95,7 +102,7 @@ def _fit_families(run: Run, kind: str, library: np.ndarray) -> Tables:
 
     def read(some: np.ndarray) -> Genes:
         exposure = per_cell if per_entry is None else gathered.exposure(run.genes[some])
-        return Genes(some, gathered.counts(run.genes[some]), exposure)
+        return Genes(some, gathered.counts(run.genes[some]), exposure, kind == "decoder")
 
     fits = run.executor.map(
         fit_pooled if pooled else fit_cells,
@@ -114,9 +121,6 @@ def _exposures(run: Run, kind: str, library: np.ndarray) -> tuple[np.ndarray, Ex
         return given.astype(float), None
     if given is not None:
         return ones, given
-    if kind == "decoder" and run.dataset.decoder is None:
-        advice = "Give --mean or --model (`--model builtin` fits one), or --offset library."
-        raise InputError(run.dataset.place, "--offset decoder needs a decoder's means", advice)
     return (
         library.astype(float) if kind == "library" else ones,
         "decoder" if kind == "decoder" else None,

@@ -1,39 +1,60 @@
-"""Hurdle families: a logistic regression for a positive count, and a zero-truncated count part."""
+"""Hurdle families: a regression for whether a count is positive, and a zero-truncated count part.
+
+The textbook zero part is logistic, with a free slope on the log offset. Where the offset is a
+model's mean, a hurdle would win wherever that slope repairs the means, which no other family may
+do. There the zero part is the zero-altered one: its P(0) is a power of the plain NB's.
+"""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit
 
 from zicheck.families.design import Design
 from zicheck.families.family import FamilyFit, Fit, Fits, Hurdle
+from zicheck.families.nb import NB
 from zicheck.families.nb_likelihood import NBLikelihood
 from zicheck.families.rows import Rows
 from zicheck.families.zinb import ZINB
 from zicheck.families.zip import ZIP
-from zicheck.maths.likelihood import OFFSET, POSITIVES
+from zicheck.maths.likelihood import OFFSET, POSITIVES, ZEROS
+from zicheck.maths.nb import LEAST_ALPHA
 from zicheck.maths.newton import Derivatives, maximise
+
+if TYPE_CHECKING:
+    from zicheck.families.regression import Regression
 
 
 class HurdlePoisson(NBLikelihood):
     name, truncated = "hurdle_poisson", True
 
+    def __init__(self, zero_altered: bool = False) -> None:
+        self.zero_altered = zero_altered
+
     def fit(self, fits: Fits) -> FamilyFit:
         regression = fits.regression
         assert regression.design is not None
-        zero_part = _fit_zero_part(regression.rows, regression.design, regression.tolerance)
+        if self.zero_altered:
+            zero_part = _fit_zero_altered(regression, fits[NB].counts)
+        else:
+            zero_part = _fit_logistic(regression.rows, regression.design, regression.tolerance)
         return FamilyFit(self, _fit_positives(fits, self, fits[ZIP].counts), zero_part)
 
 
 class HurdleNB(NBLikelihood):
     name, dispersed, truncated = "hurdle_nb", True, True
 
+    def __init__(self, limit: HurdlePoisson) -> None:
+        self.limit = limit  # has the same zero part
+
     def fit(self, fits: Fits) -> FamilyFit:
-        fit, poisson = _fit_positives(fits, self, fits[ZINB].counts), fits[HURDLE_POISSON]
+        fit, poisson = _fit_positives(fits, self, fits[ZINB].counts), fits[self.limit]
         return FamilyFit(self, fit.or_better(poisson.counts), poisson.hurdle)
 
 
-HURDLE_POISSON, HURDLE_NB = HurdlePoisson(), HurdleNB()
+HURDLE_POISSON, ZERO_ALTERED_POISSON = HurdlePoisson(), HurdlePoisson(zero_altered=True)
+HURDLE_NB, ZERO_ALTERED_NB = HurdleNB(HURDLE_POISSON), HurdleNB(ZERO_ALTERED_POISSON)
 
 
 def _fit_positives(fits: Fits, family: NBLikelihood, start: Fit) -> Fit:
@@ -43,13 +64,18 @@ def _fit_positives(fits: Fits, family: NBLikelihood, start: Fit) -> Fit:
     return replace(regression, rows=rows).fit(start, family)
 
 
-def _fit_zero_part(rows: Rows, design: Design, tolerance: float) -> Hurdle:
+def _centred_offset(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each gene's mean log offset, the rows' deviations from it, and whether there are any."""
+    centre = np.vecdot(rows.weights, rows.data[:, OFFSET]) / np.maximum(rows.weights.sum(axis=1), 1)
+    deviations = (rows.data[:, OFFSET] - centre[:, None]) * (rows.weights > 0)
+    return centre, deviations, abs(deviations).max(axis=1) > 1e-9
+
+
+def _fit_logistic(rows: Rows, design: Design, tolerance: float) -> Hurdle:
     """The log offset gets a free coefficient, where it varies."""
     weights, positives, matrix = rows.weights, rows.data[:, POSITIVES], design.matrix
     cells = np.maximum(weights.sum(axis=1), 1)
-    centre = np.vecdot(weights, rows.data[:, OFFSET]) / cells
-    offset = (rows.data[:, OFFSET] - centre[:, None]) * (weights > 0)
-    varies = abs(offset).max(axis=1) > 1e-9
+    centre, offset, varies = _centred_offset(rows)
 
     def logit(genes: np.ndarray, point: np.ndarray) -> np.ndarray:
         return point[:, :-1] @ matrix.T + point[:, -1:] * offset[genes]
@@ -82,3 +108,42 @@ def _fit_zero_part(rows: Rows, design: Design, tolerance: float) -> Hurdle:
     positive = expit(logit(np.arange(len(rows)), best.point))
     best.point[:, 0] -= best.point[:, -1] * centre
     return Hurdle(best.point, positive, best.value, best.converged, design.size + varies)
+
+
+def _fit_zero_altered(regression: "Regression", plain: Fit) -> Hurdle:
+    """log(-log P(0)) is the plain NB's, plus a linear function of the design.
+
+    Where the offset varies, the NB's theta shapes this part, and counts among its parameters.
+    """
+    rows, design = regression.rows, regression.design
+    assert design is not None
+    zeros, positives, matrix = rows.data[:, ZEROS], rows.data[:, POSITIVES], design.matrix
+    alpha = np.maximum(plain.alpha, LEAST_ALPHA)[:, None]
+    mean = np.exp((rows.data[:, OFFSET] + regression.linear(plain.coefficients)).clip(-200, 60))
+    plain_rate = np.log1p(alpha * mean) / alpha  # -log P(0)
+
+    def rates(genes: np.ndarray, point: np.ndarray) -> np.ndarray:
+        return plain_rate[genes] * np.exp(regression.linear(point).clip(-200, 200))
+
+    def objective(genes: np.ndarray, point: np.ndarray) -> Derivatives:
+        rate, zero, positive = rates(genes, point), zeros[genes], positives[genes]
+        chance = -np.expm1(-rate)  # of a positive count
+        slope = rate * np.exp(-rate) / chance  # of log(chance), by log(rate)
+        value = np.vecdot(positive, np.log(chance)) - np.vecdot(zero, rate)
+        first = positive * slope - zero * rate
+        second = first - positive * slope * (rate + slope)
+        if design.size == 1:
+            return value, first.sum(axis=1, keepdims=True), second.sum(axis=1)[:, None, None]
+        return value, first @ matrix, design.weighted_gram(second)
+
+    # Start where the average rate gives the observed share of zeros.
+    cells = rows.weights.sum(axis=1)
+    observed_rate = np.log((cells + 1) / (zeros.sum(axis=1) + 0.5))
+    average_rate = (np.vecdot(rows.weights, plain_rate) + 1e-100) / np.maximum(cells, 1)
+    start = np.zeros((len(rows), design.size))
+    start[:, 0] = np.log(observed_rate / average_rate)
+    upper = np.full(start.shape, np.inf)
+    best = maximise(objective, start, -upper, upper, regression.tolerance)
+    positive = -np.expm1(-rates(np.arange(len(rows)), best.point))
+    n_params = design.size + _centred_offset(rows)[2]
+    return Hurdle(best.point, positive, best.value, best.converged, n_params)
