@@ -6,7 +6,16 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
 
-from verification import binning, blind_spots, causes, coverage, false_calls, power, scvi_retraining
+from verification import (
+    binning,
+    blind_spots,
+    causes,
+    coverage,
+    false_calls,
+    power,
+    scvi_likelihoods,
+    scvi_retraining,
+)
 from verification.study import Study
 from zicheck.options import Options
 
@@ -18,6 +27,7 @@ PARTS = {
     "power": power.measure,
     "blind_spots": blind_spots.measure,
     "scvi": scvi_retraining.measure,
+    "scvi_likelihoods": scvi_likelihoods.measure,
     "scvi_panels": scvi_retraining.measure_panels,
 }
 

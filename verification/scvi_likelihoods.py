@@ -1,20 +1,25 @@
 """The recommended likelihood against training scVI with each likelihood and several seeds.
 
-Training takes nearly all the time. Where the variable ZICHECK_TRAINED names a folder, the models are
-kept there, and a later run with the same --seed only judges them.
+Training takes nearly all the time. Where the variable ZICHECK_TRAINED names a folder, the models
+are kept there, and a later run with the same --seed only judges them.
 """
 
 import logging
 import os
+import tempfile
 import warnings
 import zlib
+from itertools import product, repeat
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData, read_h5ad
 from scipy import sparse
 
+import zicheck
 from verification.populations import Population, log_uniform
+from verification.study import Study, check, row, share_row
 
 LIKELIHOODS = ("poisson", "nb", "zinb")
 SEEDS = (0, 1, 2)
@@ -73,15 +78,59 @@ def _train(adata: AnnData, likelihood: str, seed: int, folder: Path) -> None:
     (folder / "elbo.txt").write_text(repr(float(elbo)))
 
 
-def train_all(name: str, seed: int, root: Path) -> None:
+def _one_data_set(name: str, seed: int, root: Path) -> tuple[pd.DataFrame, str, list[dict]]:
+    """A row for each model, the advice from counts alone, and `versus` of each NB and ZINB."""
     import torch
 
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
-    adata = _data_set(name, seed)
+    adata, rows, results = _data_set(name, seed), [], {}
     with warnings.catch_warnings(action="ignore"):
-        for likelihood in LIKELIHOODS:
-            for number in SEEDS:
-                folder = root / f"{name} {seed}" / f"{likelihood} {number}"
-                if not (folder / "elbo.txt").exists():
-                    _train(adata, likelihood, number, folder)
+        for likelihood, number in product(LIKELIHOODS, SEEDS):
+            folder = root / f"{name} {seed}" / f"{likelihood} {number}"
+            if not (folder / "elbo.txt").exists():
+                _train(adata, likelihood, number, folder)
+            results[likelihood, number] = result = check(adata, model=folder)
+            elbo = float((folder / "elbo.txt").read_text())
+            rows.append((likelihood, elbo, result.summary["likelihood"]["recommended"]))
+    pairs = [zicheck.versus(results["nb", number], results["zinb", number]) for number in SEEDS]
+    models = pd.DataFrame(rows, columns=["likelihood", "elbo", "recommended"])
+    return models, check(adata).summary["likelihood"]["recommended"], pairs
+
+
+def shortfalls(models: pd.DataFrame) -> tuple[pd.Series, float]:
+    """How far each likelihood's mean ELBO is below the best, and the widest range over seeds."""
+    elbo = models.groupby("likelihood").elbo
+    return elbo.mean().max() - elbo.mean(), (elbo.max() - elbo.min()).max()
+
+
+def measure(study: Study) -> list[dict]:
+    names = [*SIMULATED, *(name for name, file in REAL.items() if (SHARED / file).exists())]
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(os.environ.get("ZICHECK_TRAINED", temporary))
+        outcomes = list(study.map(_one_data_set, names, repeat(study.seed), repeat(root)))
+    rows = [
+        row(f"NOT RUN, as {SHARED} lacks it: {name}", np.nan, "")
+        for name in REAL
+        if name not in names
+    ]
+    of_models, of_pairs = [], []
+    for name, (models, advice, pairs) in zip(names, outcomes, strict=True):
+        below, spread = shortfalls(models)
+        label = f"{name}: {advice}, from counts alone, below the best ({below.idxmin()})"
+        target = f"at most {spread:.2f}"
+        rows.append(row(label, below[advice], "ELBO per cell", target, below[advice] <= spread))
+        of_models += list(below[models.recommended] <= spread)
+        of_pairs += [below[pair["recommended"]] <= spread for pair in pairs]
+    pure_nb = outcomes[names.index("NB")][2]
+    return [
+        *rows,
+        share_row("advice on a trained model within that spread", of_models, "models", least=1),
+        share_row("advice of versus within that spread", of_pairs, "pairs", least=1),
+        share_row(
+            "pure NB counts: versus does not recommend the ZINB",
+            [pair["recommended"] != "zinb" for pair in pure_nb],
+            "pairs",
+            least=1,
+        ),
+    ]

@@ -201,11 +201,17 @@ def load(folder: Location) -> Any:
 
 
 def versus(
-    *runs: Result | Location, out: Location | None = None, force: bool = False
+    first: Result | Location | list[Result | Location],
+    second: Result | Location | None = None,
+    *more: Result | Location,
+    out: Location | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
-    """Finished checks of the same cells, or their folders, side by side."""
+    """Finished checks of the same cells, or their folders, side by side. `first` may be a list."""
     from zicheck.commands.versus import versus as side_by_side
 
+    runs = [*first] if isinstance(first, list | tuple) else [first]
+    runs += more if second is None else (second, *more)
     given = [run if isinstance(run, Result) else _path("run", run) for run in runs]
     folder = None if out is None else _path("out", out)
     return side_by_side(given, folder, require_switch("force", force))

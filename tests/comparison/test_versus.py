@@ -1,19 +1,26 @@
+import functools
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+import zicheck
 from zicheck import zeros
-from zicheck.comparison.versus import versus
-from zicheck.errors import InputError
-from zicheck.result import Result, make_table
+from zicheck.comparison.versus import versus as side_by_side
+from zicheck.errors import InputError, UsageError
+from zicheck.result import ResultData, make_table
 from zicheck.simulator import simulate
 
 CELLS = 200
 HELD_OUT = np.arange(CELLS) % 4 == 0
 BASE = np.random.default_rng(0).normal(-500, 80, CELLS)
 NOISE = np.random.default_rng(1).normal(size=CELLS)
+
+
+def versus(*runs):
+    return side_by_side(runs, [f"run {number}" for number in range(1, len(runs) + 1)])
 
 
 def run(loglik, held_out=HELD_OUT, names=None, latent="fixed", **data):
@@ -29,7 +36,7 @@ def run(loglik, held_out=HELD_OUT, names=None, latent="fixed", **data):
         "zeros": {"d0": 1.0},
         "findings": [],
     }
-    return Result(summary, {"cells": make_table("cells", columns)})
+    return ResultData(summary, {"cells": make_table("cells", columns)})
 
 
 def test_differences_are_paired_and_held_out_cells_come_first():
@@ -65,7 +72,7 @@ def test_a_better_in_sample_fit_shows_nothing(other_split):
 def test_held_out_means_held_out_in_both():
     found = versus(run(BASE), run(BASE + NOISE, np.arange(CELLS) % 2 == 0))
     assert [part["cells"] for part in found["loglik"].values()] == [50, 100, 200]
-    assert "one run only" in found["caution"]
+    assert "some runs only" in found["caution"]
 
 
 @pytest.mark.parametrize("held", [1, 2, 19])
@@ -108,8 +115,8 @@ def test_runs_on_different_data_are_refused(change, message):
 
 
 def test_a_run_without_cells_is_refused():
-    with pytest.raises(InputError, match=r"the second run.*`d0`"):
-        versus(run(BASE), Result({"command": "d0"}, {}))
+    with pytest.raises(InputError, match=r"run 2.*`d0`"):
+        versus(run(BASE), ResultData({"command": "d0"}, {}))
 
 
 def test_rounding_makes_neither_run_better():
@@ -117,3 +124,94 @@ def test_rounding_makes_neither_run_better():
     one, other = (zeros(adata, held_out="held_out") for _ in range(2))
     other.cells["loglik"] += 1e-9
     assert versus(one, other)["better"] is None
+
+
+def test_any_number_of_runs_is_ranked_on_the_cells_that_all_held_out():
+    overfitted, impossible = BASE + np.where(HELD_OUT, -3, 50), BASE + 9
+    impossible[0] = -np.inf
+    found = versus(*map(run, (BASE, impossible, BASE + NOISE + 2, overfitted)))
+    assert [row["run"] for row in found["ranking"]] == [3, 1, 4, 2]
+    assert (found["ranked_on"], found["best"]) == ("held_out", "run 3")
+    gaps = -(NOISE + 2)[HELD_OUT][1:]
+    second = found["ranking"][1]
+    assert (second["difference"], second["standard_error"]) == pytest.approx(
+        (gaps.mean(), stats.sem(gaps))
+    )
+    json.dumps(found, allow_nan=False)
+
+
+def test_a_ranking_on_training_cells_names_no_best_run():
+    found = versus(run(BASE), run(BASE + 5, ~HELD_OUT), run(BASE + NOISE))
+    assert (found["ranked_on"], found["best"]) == ("all", None)
+    assert found["ranking"][0]["run"] == 2
+
+
+@functools.cache
+def checked(true_pi, noise, pi=None, theta=None):
+    """A decoder whose means are off by log-normal `noise`, on counts with extra zeros or none."""
+    causes = {"excess": 60} if true_pi else {}
+    adata = simulate(800, 60, causes=causes, pi=true_pi, means=(1, 10), thetas=(4, 4))
+    adata.layers["mu"] *= np.random.default_rng(0).lognormal(-(noise**2) / 2, noise, adata.shape)
+    return zicheck.check(adata, held_out="held_out", pi=pi, theta=theta, replicates=1)
+
+
+def test_a_zinb_that_leads_through_its_means_is_not_recommended():
+    found = zicheck.versus(checked(0, 0.2), checked(0, 0, pi=0.001))
+    assert (found["better"], found["recommended"]) == ("second", "nb")
+    split, difference = found["split"], found["loglik"]["all"]["difference"]
+    assert split["from_means"] + split["from_likelihood"] == pytest.approx(difference)
+    assert split["from_means"] == pytest.approx(difference, rel=0.2)
+
+
+def test_a_zinb_that_trails_through_its_means_is_still_recommended():
+    found = zicheck.versus(checked(0.05, 0, theta=2.5), checked(0.05, 0.5, pi=0.05, theta=2.5))
+    assert (found["better"], found["recommended"]) == ("first", "zinb")
+    assert found["split"]["from_means"] < 0
+
+
+def test_on_the_same_means_the_whole_difference_is_from_the_likelihood():
+    found = zicheck.versus(first=checked(0.05, 0, theta=2.5), second=checked(0.05, 0, pi=0.05))
+    assert found["split"]["from_likelihood"] > 1
+    assert found["split"]["from_means"] == pytest.approx(0, abs=0.02)
+
+
+def test_poor_means_do_not_decide_the_likelihood():
+    adata = simulate(800, 60, means=(1, 10), thetas=(1e6, 1e6))
+    good = zicheck.check(adata, replicates=1)
+    adata.layers["mu"] *= np.random.default_rng(0).lognormal(0, 0.3, adata.shape)
+    found = zicheck.versus([zicheck.check(adata, replicates=1), good])
+    assert [row["recommended"] for row in found["ranking"]] == ["poisson", "nb"]
+    assert found["recommended"] == "poisson"
+
+
+def test_results_without_refits_say_what_they_cannot_give():
+    found = versus(run(BASE), run(BASE + NOISE))
+    assert (found["recommended"], found["split"]) == (None, None)
+    assert "cannot be told apart for run 1, run 2" in found["caution"]
+
+
+def test_out_holds_the_ranking_as_a_table_and_a_figure(tmp_path):
+    from matplotlib.image import imread
+
+    folders = [tmp_path / name for name in ("$x_{$", "=细胞", "plain")]
+    for folder, result in zip(
+        folders, (checked(0, 0.2), checked(0, 0, pi=0.001)) * 2, strict=False
+    ):
+        result.save(folder)
+    out = tmp_path / "ranking"
+    found = zicheck.versus(*folders, out=out)
+    table = pd.read_csv(out / "versus.tsv", sep="\t")
+    assert list(table["name"]) == [str(folders[at]) for at in (1, 0, 2)]
+    assert json.loads((out / "versus.json").read_text()) == found
+    assert imread(out / "versus.png").std() > 0
+    with pytest.raises(InputError, match="--force"):
+        zicheck.versus(*folders, out=out)
+    zicheck.versus(*folders[:2], out=out, force=True)
+    (out / "versus.png").write_text("the user's own")
+    with pytest.raises(InputError, match="did not write"):
+        zicheck.versus(*folders, out=out, force=True)
+
+
+def test_one_run_is_no_comparison():
+    with pytest.raises(UsageError, match="at least two"):
+        zicheck.versus(checked(0, 0.2))

@@ -18,6 +18,7 @@ from zicheck.outputs.folder import Destination
 from zicheck.outputs.ownership import REPORT, SAMPLES, SUMMARY
 from zicheck.outputs.samples import Summary, samples_table
 from zicheck.outputs.sections import summary_sections
+from zicheck.outputs.versus import versus_sections, versus_table
 from zicheck.result import ResultData
 
 Given = dict[str, Any]  # the options that were given, by name
@@ -82,8 +83,7 @@ def export(given: Given, file: str, dest: str) -> int:
 def versus(given: Given, *folders: str) -> int:
     _destination(given)
     comparison = api.versus(*folders, out=given.get("out"), force="force" in given)
-    sections, table = listings.versus_sections, listings.versus_table
-    _show(given, lambda: sections(comparison), comparison, lambda: table(comparison))
+    _show(given, lambda: versus_sections(comparison), comparison, lambda: versus_table(comparison))
     if "out" in given:
         _notice(given, f"the comparison is in {given['out']}")
     return 0

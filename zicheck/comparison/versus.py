@@ -1,67 +1,81 @@
-"""Two finished runs on the same cells: their zero checks, and which predicts the counts better."""
+"""Finished runs on the same cells: which predicts the counts best, and whether for its likelihood.
 
+Two trainings of one model differ in their means, often by more than a likelihood gains. So a
+difference is split in two. The part from the means is what remains when an NB is refitted on each
+run's means; the rest is from the likelihood.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from zicheck.errors import InputError
-from zicheck.result import Result
+from zicheck.errors import InputError, listing
+from zicheck.result import ResultData
 
 _SHOWN = ("sample", "decoder", "zeros", "held_out", "verdict", "gene_verdicts")
 _STANDARD_ERRORS = 2
 _ROUNDING = 1e-4  # in log-likelihood per cell
-_MIN_HELD_OUT = 20  # below this, two standard errors are too weak a bar
+_MIN_HELD_OUT = 20  # with fewer cells, the standard error itself is too uncertain
 _IN_SAMPLE = (
     "A better in-sample fit alone shows nothing: "
     "a model with more parameters is expected to fit its training cells better."
 )
 
 
-def versus(first: Result, second: Result) -> dict[str, Any]:
-    """`loglik` holds paired differences per cell, second minus first, held-out cells first."""
-    one, other = _cells(first, "first"), _cells(second, "second")
-    _require_same_data(first, second)
-    with np.errstate(invalid="ignore"):
-        differences = other["loglik"].to_numpy(float) - one["loglik"].to_numpy(float)
-    is_finite = np.isfinite(differences)
-    (held_one, trained_one), (held_other, trained_other) = _split(one), _split(other)
-    held_out = held_one & held_other
-    parts = {"held_out": held_out, "training": trained_one & trained_other}
-    loglik = {
-        name: _paired(differences[cells & is_finite])
-        for name, cells in parts.items()
-        if cells.any()
-    } | {"all": _paired(differences[is_finite])}
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    summary: dict[str, Any]
+    loglik: np.ndarray  # per cell; not finite where the model calls a count impossible
+    held_out: np.ndarray  # a cell of unknown status is in neither mask
+    trained_on: np.ndarray
 
-    better, reason = _better(loglik.get("held_out"), not is_finite[held_out].all())
-    cautions = [reason, _IN_SAMPLE]
-    if left_out := int((~is_finite).sum()):
-        cautions.append(
-            f"Cells left out, as a decoder calls their counts impossible: {left_out:,}."
-        )
-    if held_out.any() and (disputed := int((held_one != held_other).sum())):
-        cautions.append(f"Cells held out in one run only count under all cells: {disputed:,}.")
-    summaries = first.summary, second.summary
-    if len({summary["decoder"]["latent"] for summary in summaries}) > 1:
-        better = None
-        cautions[0] = "The runs treat latent states differently; give both the same --latent."
-    return {
-        "runs": [{key: summary[key] for key in _SHOWN if key in summary} for summary in summaries],
-        "loglik": loglik,
-        "better": better,
-        "caution": " ".join(cautions),
+    @classmethod
+    def of(cls, name: str, result: ResultData) -> "_Run":
+        if "loglik" not in result.tables.get("cells", ()):
+            problem = f"a result of `{result.summary['command']}` has no log-likelihood per cell"
+            raise InputError(name, problem, "Run `zicheck check` with --out on its data.")
+        cells = result.tables["cells"]
+        marks = cells.get("held_out", pd.Series(pd.NA, index=cells.index)).astype("boolean")
+        masks = (each.to_numpy(bool, na_value=False) for each in (marks, ~marks))
+        return cls(name, result.summary, cells["loglik"].to_numpy(float, na_value=np.nan), *masks)
+
+    @property
+    def refits(self) -> dict[str, float] | None:
+        """Each family's log-likelihood per cell, with scale and shape refitted on these means."""
+        return self.summary.get("likelihood", {}).get("refit_loglik_per_cell")
+
+
+def versus(results: Sequence[ResultData], names: Sequence[str]) -> dict[str, Any]:
+    """`names` tell the runs apart. Only two runs have `loglik`, `better` and `split`."""
+    runs = [_Run.of(name, result) for name, result in zip(names, results, strict=True)]
+    for name, result in zip(names[1:], results[1:], strict=True):
+        _require_same_data(results[0], result, f"{names[0]} and {name}")
+    held_out = np.all([run.held_out for run in runs], axis=0)
+    on_held_out = held_out.sum() >= _MIN_HELD_OUT
+    ranking = _ranking(runs, held_out if on_held_out else np.ones_like(held_out))
+    comparison = {
+        "runs": [{key: run.summary[key] for key in _SHOWN if key in run.summary} for run in runs],
+        "names": list(names),
+        **_recommendation(runs),
+        "ranked_on": "held_out" if on_held_out else "all",
+        "ranking": ranking,
     }
+    best, next_best = (runs[row["run"] - 1] for row in ranking[:2])
+    pair = runs if len(runs) == 2 else [best, next_best]
+    better, reason = _better(pair[0], pair[1], held_out)
+    if len({run.summary["decoder"]["latent"] for run in runs}) > 1:
+        better, reason = None, "The runs treat latent states differently; give all one --latent."
+    if len(runs) == 2:
+        comparison |= {"loglik": _by_part(*runs), "better": better, "split": _split(*runs)}
+    comparison["best"] = best.name if better else None
+    return comparison | {"caution": " ".join([reason, _IN_SAMPLE, *_left_out(runs, held_out)])}
 
 
-def _cells(run: Result, which: str) -> pd.DataFrame:
-    if "loglik" not in run.tables.get("cells", ()):
-        problem = f"a result of `{run.summary['command']}` has no log-likelihood per cell"
-        raise InputError(f"the {which} run", problem, "Run `zicheck check` with --out on it.")
-    return run.tables["cells"]
-
-
-def _require_same_data(first: Result, second: Result) -> None:
+def _require_same_data(first: ResultData, second: ResultData, place: str) -> None:
     one, other = first.summary["input"], second.summary["input"]
     sizes = [
         f"{data['cells']:,} cells × {data['genes']:,} genes with {data['total_counts']:,} counts"
@@ -75,40 +89,118 @@ def _require_same_data(first: Result, second: Result) -> None:
         cause = "their counts, or their genes' names or order, differ"
     else:
         return
-    raise InputError(
-        f"{first.summary['sample']} and {second.summary['sample']}",
-        f"the runs are on different data: {cause}",
-        "Check both models on the same cells and genes of one file, then compare those runs.",
-    )
+    advice = "Check the models on the same cells and genes of one file, then compare those runs."
+    raise InputError(place, f"the runs are on different data: {cause}", advice)
 
 
-def _split(cells: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The cells known to be held out, and those known to be trained on."""
-    marks = cells.get("held_out", pd.Series(pd.NA, index=cells.index)).astype("boolean")
-    return marks.to_numpy(bool, na_value=False), (~marks).to_numpy(bool, na_value=False)
+def _recommendation(runs: Sequence[_Run]) -> dict[str, Any]:
+    """From the families' gains on one set of means, so that no family gains by better means.
 
-
-def _paired(differences: np.ndarray) -> dict[str, Any]:
-    cells = len(differences)
+    The best means are used, since what poor ones leave unexplained looks like dispersion.
+    """
+    refitted = [(refits, run) for run in runs if (refits := run.refits)]
+    if not refitted:
+        return {"recommended": None, "likelihood": None}
+    best = max(refitted, key=lambda each: each[0]["zinb"])[1]  # the ZINB contains the other two
+    likelihood = best.summary["likelihood"]
     return {
-        "cells": cells,
-        "difference": float(differences.mean()) if cells else None,
-        "standard_error": float(differences.std(ddof=1) / np.sqrt(cells)) if cells > 1 else None,
+        "recommended": likelihood["recommended"],
+        "likelihood": {"means_of": best.name} | likelihood,
     }
 
 
-def _better(held_out: dict[str, Any] | None, has_impossible: bool) -> tuple[str | None, str]:
-    if held_out is None:
-        return None, "No cell is held out in both runs: train both models on the same split."
-    if has_impossible:
-        return None, "Some held-out counts are impossible under a decoder: repair that first."
-    if held_out["cells"] < _MIN_HELD_OUT:
-        return None, f"Fewer than {_MIN_HELD_OUT} cells are held out in both runs: hold out more."
-    if 0 < abs(held_out["difference"]) <= _ROUNDING:
-        return None, "On held-out cells the two runs differ by no more than rounding."
-    if abs(held_out["difference"]) <= _STANDARD_ERRORS * held_out["standard_error"]:
-        return None, "On held-out cells the difference is within two standard errors."
-    return "second" if held_out["difference"] > 0 else "first", (
-        "On held-out cells the difference exceeds two standard errors. "
+def _ranking(runs: Sequence[_Run], cells: np.ndarray) -> list[dict[str, Any]]:
+    """Best first, each with its difference from the best. Impossible counts rank a run last."""
+    usable = cells & np.all([np.isfinite(run.loglik) for run in runs], axis=0)
+
+    def badness(position: int) -> tuple[int, float]:
+        loglik = runs[position].loglik
+        return int((~np.isfinite(loglik[cells])).sum()), -loglik[usable].sum()
+
+    order, rows = sorted(range(len(runs)), key=badness), []
+    for rank, position in enumerate(order, 1):
+        run, best = runs[position], runs[order[0]]
+        rows.append(
+            {
+                "rank": rank,
+                "run": position + 1,
+                "name": run.name,
+                "family": run.summary["decoder"]["family"],
+                "loglik_per_cell": float(run.loglik[usable].mean()) if usable.any() else None,
+                **_paired(best, run, usable),
+                **(_split(best, run) or dict.fromkeys(("from_means", "from_likelihood"))),
+                "recommended": run.summary.get("likelihood", {}).get("recommended"),
+                "decoder_fit": run.summary.get("decoder_fit"),
+                "verdict": run.summary.get("verdict"),
+                "d0": run.summary["zeros"]["d0"],
+            }
+        )
+    return rows
+
+
+def _paired(first: _Run, second: _Run, cells: np.ndarray) -> dict[str, Any]:
+    """Second minus first, over those of the cells that both runs find possible."""
+    cells = cells & np.isfinite(first.loglik) & np.isfinite(second.loglik)
+    differences, size = second.loglik[cells] - first.loglik[cells], int(cells.sum())
+    return {
+        "cells": size,
+        "difference": float(differences.mean()) if size else None,
+        "standard_error": float(differences.std(ddof=1) / np.sqrt(size)) if size > 1 else None,
+    }
+
+
+def _by_part(first: _Run, second: _Run) -> dict[str, Any]:
+    parts = {
+        "held_out": first.held_out & second.held_out,
+        "training": first.trained_on & second.trained_on,
+        "all": np.ones_like(first.held_out),
+    }
+    return {name: _paired(first, second, cells) for name, cells in parts.items() if cells.any()}
+
+
+def _split(first: _Run, second: _Run) -> dict[str, float] | None:
+    """The two parts of the difference over all cells, second minus first."""
+    if not (first.refits and second.refits and np.isfinite([first.loglik, second.loglik]).all()):
+        return None
+    from_means = second.refits["nb"] - first.refits["nb"]
+    difference = float((second.loglik - first.loglik).mean())
+    return {"from_means": from_means, "from_likelihood": difference - from_means}
+
+
+def _better(first: _Run, second: _Run, held_out: np.ndarray) -> tuple[str | None, str]:
+    """Which of the two predicts the held-out cells better, if either is shown to, and why."""
+    if not held_out.any():
+        return None, "No cell is held out in every run: train the models on the same split."
+    if not np.isfinite([first.loglik[held_out], second.loglik[held_out]]).all():
+        return None, "Some held-out counts are impossible under a model: repair that first."
+    if held_out.sum() < _MIN_HELD_OUT:
+        return None, f"Fewer than {_MIN_HELD_OUT} cells are held out in every run: hold out more."
+    paired = _paired(first, second, held_out)
+    if 0 < abs(paired["difference"]) <= _ROUNDING:
+        return None, "On held-out cells the lead is no more than rounding."
+    if abs(paired["difference"]) <= _STANDARD_ERRORS * paired["standard_error"]:
+        return None, "On held-out cells the lead is within two standard errors."
+    return "second" if paired["difference"] > 0 else "first", (
+        "On held-out cells the lead exceeds two standard errors. "
         "That error is over cells: training again with another seed can move the result further."
     )
+
+
+def _left_out(runs: Sequence[_Run], held_out: np.ndarray) -> list[str]:
+    """Sentences on what the comparison could not use."""
+    sentences = []
+    if impossible := np.any([~np.isfinite(run.loglik) for run in runs], axis=0).sum():
+        sentences.append(
+            f"Cells left out, as a model calls their counts impossible: {impossible:,}."
+        )
+    disputed = np.any([run.held_out for run in runs], axis=0) & ~held_out
+    if held_out.any() and disputed.any():
+        sentences.append(
+            f"Cells held out in some runs only count under all cells: {disputed.sum():,}."
+        )
+    if lacking := [run.name for run in runs if not run.refits]:
+        sentences.append(
+            f"Means and likelihood cannot be told apart for {listing(lacking, 4)}: that needs "
+            "a result of `zicheck check`, version 0.2 or later."
+        )
+    return sentences

@@ -1,4 +1,4 @@
-"""Sections and tables for what is not one run's result: `inspect`, `versus` and batches."""
+"""Sections and tables for what is not one run's result: `inspect` and batches."""
 
 from typing import Any
 
@@ -6,11 +6,8 @@ import pandas as pd
 
 from zicheck.errors import listing
 from zicheck.outputs import wording
-from zicheck.outputs.sections import ZERO_HEADER, Section, zero_fields, zero_parts
+from zicheck.outputs.sections import Section
 from zicheck.outputs.wording import number, signed
-
-_PARTS = {"held_out": "held-out cells", "training": "training cells", "all": "all cells"}
-_RUNS = ("first", "second")
 
 
 def _shape(matrix: dict[str, Any]) -> str:
@@ -46,62 +43,6 @@ def inspection_sections(found: dict[str, Any]) -> list[Section]:
     if found["command"]:
         sections.append(Section("To check it", command=found["command"]))
     return sections
-
-
-def versus_table(comparison: dict[str, Any]) -> pd.DataFrame:
-    """A row for each part of the cells, held-out ones first."""
-    rows = []
-    for part in (part for part in _PARTS if comparison["loglik"].get(part)):
-        rows.append({"part": part, **comparison["loglik"][part]})
-        for name, run in zip(_RUNS, comparison["runs"], strict=True):
-            zeros = run["zeros"] if part == "all" else (run.get("held_out") or {}).get(part, {})
-            for key in ("observed", "expected", "excess_points", "d0"):
-                rows[-1][f"{name}_{key}"] = zeros.get(key)
-    return pd.DataFrame(rows)
-
-
-def versus_sections(comparison: dict[str, Any]) -> list[Section]:
-    runs = dict(zip(_RUNS, comparison["runs"], strict=True))
-    labels = {
-        name: f"{name} ({wording.FAMILY_NAMES[run['decoder']['family']]})"
-        for name, run in runs.items()
-    }
-    title = "Neither run is shown to predict better"
-    if better := comparison["better"]:
-        title = f"The {labels[better]} run predicts better"
-    lines = []
-    for name, run in runs.items():
-        lines.append(f"{name.capitalize()}: {run['sample']}. {wording.decoder_used(run)}")
-        if run.get("verdict"):
-            genes = wording.counted(run["gene_verdicts"]["excess"], "gene")
-            lines[-1] += f" Verdict: {run['verdict']} ({genes} with an excess)."
-    differences = [
-        [
-            label,
-            number(part["cells"]),
-            number(part["difference"], "+.3f"),
-            number(part["standard_error"], ".3f"),
-        ]
-        for key, label in _PARTS.items()
-        if (part := comparison["loglik"].get(key))
-    ]
-    zeros = [
-        [part, labels[name], *zero_fields(values)]
-        for name, run in runs.items()
-        for part, values in zero_parts(run).items()
-    ]
-    zeros.sort(key=lambda row: ("held-out", "training", "all").index(row[0].split()[0]))
-    return [
-        Section(title, [comparison["caution"]]),
-        Section(lines=lines),
-        Section(
-            "Log-likelihood per cell, second minus first",
-            header=["<", "cells", "difference", "standard error"],
-            rows=differences,
-            notes=["A positive difference favours the second run."],
-        ),
-        Section("Zeros", (), ["<", "<run", *ZERO_HEADER], zeros, [wording.DIAGNOSTIC]),
-    ]
 
 
 SAMPLE_HEADER = (
