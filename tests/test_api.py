@@ -85,7 +85,7 @@ def test_repeated_names_are_matched_in_order_or_refused(adata):
     result.annotate(part)
     assert part.var["zicheck_d0"].tolist() == result.genes["d0"][:5].tolist()
     for ambiguous in (adata[:, 1:].copy(), adata[:, ::-1].copy()):
-        with pytest.raises(zicheck.InputError, match="'twin' is repeated"):
+        with pytest.raises(zicheck.InputError, match="ambiguous: twin"):
             result.annotate(ambiguous)
         assert not ambiguous.uns
 

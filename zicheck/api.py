@@ -2,24 +2,27 @@
 
 import inspect as introspection
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar, Union
 
 import pandas as pd
+from scipy.sparse import csr_array
 
 from zicheck import inputs
 from zicheck.catalogue import ANALYSES
 from zicheck.columns import TABLES
 from zicheck.commands import saving, single
 from zicheck.commands.batch import run_batch
+from zicheck.commands.extra_zeros import extra_zeros, has_genes_in_excess
 from zicheck.commands.gates import Gate
 from zicheck.errors import UsageError, ZicheckError
 from zicheck.findings import Finding
 from zicheck.options import Options, require_switch
 from zicheck.outputs import files
-from zicheck.outputs.annotate import annotate
+from zicheck.outputs.annotate import add_layer, annotate
 from zicheck.outputs.folder import Destination
 from zicheck.outputs.listings import batch_sections
 from zicheck.outputs.ownership import is_batch
@@ -73,6 +76,18 @@ class Result(ResultData):
     def annotate(self, adata: "AnnData") -> None:
         """Write into `adata.var`, `.obs` and `.uns`, matching by name, under `zicheck_` keys."""
         annotate(self, adata)
+        if has_genes_in_excess(self):
+            try:
+                add_layer(self, adata, self.extra_zeros(adata))
+            except ZicheckError as error:
+                warnings.warn(f"The layer of extra zeros was left out. {error}", stacklevel=2)
+
+    def extra_zeros(self, data: Data | None = None, **options: Any) -> csr_array:
+        """For the genes in excess, each zero's probability of being an extra one: cells × genes.
+
+        A loaded or large result needs the `data` that were checked, and reads them again.
+        """
+        return extra_zeros(self, data, options)
 
     def __repr__(self) -> str:
         return terminal_text(summary_sections(self))

@@ -64,7 +64,8 @@ def uses_option(command: str, option: str) -> bool:
     """Whether a command that reads counts has any use for a field of `Options`."""
     if command in ANALYSES:
         return command in (analyses_using(option) or ANALYSES)
-    # The others only read the data, and an export keeps the annotations that are named.
+    if command == "export" and option in ANALYSES["check"].options:  # for its layer of extra zeros
+        return option != "bootstrap"
     return option in ("by", "within") or not (analyses_using(option) or option == "sample_name")
 
 

@@ -55,6 +55,8 @@ COLUMNS = {
     "pi_high": _real("The upper end of pi's 95% profile interval."),
     "lr": _real("The likelihood ratio of ZINB against NB: the smallest over the refits."),
     "q": _real("The Benjamini-Hochberg adjusted p-value of `lr`."),
+    "zinb_scale": _real("The refitted ZINB's factor on the decoder's means."),
+    "zinb_alpha": _real("The refitted ZINB's 1 / theta."),
     "bootstrap_p": _real("The plus-one tail of `lr` among refits of simulated NB counts."),
     "set_aside": _whole("Unusually large counts left out of the verdict's fits."),
     "verdict": _text("`excess`, `no_excess` or `cannot_tell`."),
@@ -91,19 +93,30 @@ _TAILS = ("exact_upper_tail", "exact_lower_tail")
 _SIMULATION = ("sim_low", "sim_high", "sim_upper_tail", "sim_lower_tail")
 _VERDICT = ("pi", "pi_low", "pi_high", "lr", "q", "bootstrap_p", "set_aside", "verdict", "cause")
 _TOTALS = ("expected_zeros_from_average", "total_counts", "expected_counts")
+_ZINB = ("zinb_scale", "zinb_alpha")
 _OBSERVED = ("observed_mean", "observed_variance", "observed_zeros")
 _FITTED = ("mean", "component_mean", "variance", "zero_fraction", "expected_zeros")
 _SCORES = ("loglik", "n_params", "aic", "bic", "status")
 
 # Each command fills the columns that it computes, in this order.
 TABLES = {
-    "genes": ("gene", *_ZEROS, *_TAILS, *_SIMULATION, *_VERDICT, *_TOTALS, "zinb_gain", "alias"),
+    "genes": (
+        "gene",
+        *_ZEROS,
+        *_TAILS,
+        *_SIMULATION,
+        *_VERDICT,
+        *_TOTALS,
+        *_ZINB,
+        "zinb_gain",
+        "alias",
+    ),
     "groups": ("by", "group", "entries", *_ZEROS, *_TAILS, *_SIMULATION, "mean_residual"),
     "gene_groups": ("gene", "by", "group", "observed_zeros", "expected_zeros", "variance", "d0"),
     "within": ("gene", "by", "group", "cells", *_VERDICT),
     "cells": (
         *("cell", "library", "observed_zeros", "expected_zeros", "variance", "d0"),
-        *("loglik", "held_out"),
+        *("loglik", "held_out", "pi", "q", "verdict"),
         *("plot_x", "plot_y"),
     ),
     "families": (

@@ -8,6 +8,7 @@ DECODER_ALONE = "decoder_alone"  # the cause that leaves a gene's verdict open
 
 # In the order in which to repair them.
 FINDING_CODES = {
+    "corrected_counts": "The file shows that another tool has corrected the counts.",
     "dispersion_convention": "The reciprocal of the dispersion fits far better: theta for alpha.",
     "padded_genes": "Genes that a query lacks, and scArches filled with zeros, were left out.",
     "unused_pi": "The file holds an extra-zero probability that was not used.",
@@ -15,6 +16,8 @@ FINDING_CODES = {
     "pi_above_zero_rate": "pi alone predicts more zeros than there are; it may be 1 - pi.",
     "total_misfit": "The predicted total is far from the observed one.",
     "impossible_counts": "Counts are positive where the decoder allows only zero.",
+    "cells_with_extra_zeros": "Some cells have more extra zeros than the others.",
+    "unused_annotation": "An annotation that was not named would explain genes in excess.",
     "unconfirmed_zeros": "Nothing but the decoder's means explains some genes' zeros.",
     "means_misfit": "The typical gene's predicted total is far from its observed one.",
     "dispersion_misfit": "Many genes' zeros are explained by refitting the dispersion.",

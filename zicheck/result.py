@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from scipy.sparse import csr_array
 
 from zicheck.columns import COLUMNS, TABLES
 
@@ -33,6 +34,8 @@ class ResultData:
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     inputs: tuple[Path, ...] = ()  # the files that the run read, which saving must not replace
+    # Cells × genes, where the check had them at hand. They are not saved.
+    extra_zero_probabilities: csr_array | None = None
 
 
 Result = ResultData

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import zicheck
+from zicheck.commands import analyses
 from zicheck.errors import InputError, UsageError
 from zicheck.inputs import open_dataset
 from zicheck.options import Options
@@ -98,7 +99,8 @@ def test_only_the_chosen_genes_are_written(adata, tmp_path):
 
 def test_the_batch_is_read_back(adata, tmp_path):
     dataset = dataclasses.replace(open_dataset(adata, Options()), batch="batch")
-    export.write_export(adata, dataset, tmp_path / "out.h5ad", Options(), False)
+    with analyses.checked(dataset, Options()) as ready:
+        export.write_export(*ready, tmp_path / "out.h5ad", Options())
     back = open_dataset(tmp_path / "out.h5ad", Options())
     assert back.batch == "batch"
     assert list(back.annotation("batch")) == list(adata.obs["batch"])

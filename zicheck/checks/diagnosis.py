@@ -11,7 +11,6 @@ from zicheck.checks.group_findings import CLEAR_D0, against_the_rest, group_misf
 from zicheck.checks.zeros import Columns, ZeroChecks
 from zicheck.errors import listing
 from zicheck.findings import DECODER_ALONE, Finding
-from zicheck.passes.groups import grouping_name
 from zicheck.passes.run import Run
 
 _MEANS_ERROR = 0.2  # of the median gene's total; trained models stay under 0.1
@@ -73,12 +72,11 @@ def _misfits(
         )
         yield Finding("structure_misfit", message)
     if groups is not None:
-        within = grouping_name(checks.run.options.within or "")
         for by, rows in pd.DataFrame(groups).groupby("by", sort=False):
             if by == "library":
                 yield from _library(rows, causes.get("library_size"), checks.run)
             elif by != "mean":
-                yield from group_misfit(str(by), rows, causes.get(f"group:{by}"), within)
+                yield from group_misfit(str(by), rows, causes.get(f"group:{by}"), checks)
 
 
 def _means(checks: ZeroChecks, genes: Columns) -> Iterator[Finding]:

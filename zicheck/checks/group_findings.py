@@ -5,11 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
+from zicheck.checks.zeros import ZeroChecks
 from zicheck.findings import Finding
+from zicheck.passes.groups import Grouping, grouping_name
 
 CLEAR_D0 = 4.0
+LEAST_GROUP_CELLS = 10
+
 _GROUP_POINTS = 0.75  # percentage points of the entries
+_FALSE_GROUPS = 0.001  # the chance of any, over an annotation's groups
 
 
 def against_the_rest(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
@@ -24,22 +30,42 @@ def against_the_rest(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return np.nan_to_num(gap), np.nan_to_num(gap / error, posinf=0, neginf=0)
 
 
-def group_misfit(by: str, rows: pd.DataFrame, genes: int | None, within: str) -> Iterator[Finding]:
+def group_misfit(
+    by: str, rows: pd.DataFrame, genes: int | None, checks: ZeroChecks
+) -> Iterator[Finding]:
+    """`rows` are an annotation's in groups.tsv, and its groups explain the zeros of `genes`."""
     gap, z = against_the_rest(rows)
     parts = (
         [f"Differences between the groups of {by} explain the surplus zeros of {genes:,} genes."]
         if genes
         else []
     )
-    worst = np.argmax(np.where(z > CLEAR_D0, gap, 0))
-    if z[worst] > CLEAR_D0 and gap[worst] >= _GROUP_POINTS:
+    if (clear := (z > CLEAR_D0) & (gap >= _GROUP_POINTS)).any():
+        grouping, cells = next(each for each in checks.groupings if each.by == by), checks.cells()
+        surplus = cells["observed_zeros"] - cells["expected_zeros"]
+        clear &= rows["group"].isin(_beyond_chance(grouping, surplus)).to_numpy()
+    if clear.any():
+        worst = np.argmax(gap * clear)
         parts.append(
             f"In {by}, group {rows['group'].iloc[worst]} has {gap[worst]:.1f} percentage points "
             "more surplus zeros than the others."
         )
     if parts:
         advice = f"Give the model {by} as a covariate"
-        advice += (
-            "." if within == by else f"; --within {shlex.quote(by)} gives a verdict for each group."
-        )
-        yield Finding("group_misfit", " ".join([*parts, advice]))
+        if grouping_name(checks.run.options.within or "") != by:
+            advice += f"; `--within {shlex.quote(by)}` gives a verdict for each group"
+        yield Finding("group_misfit", " ".join([*parts, f"{advice}."]))
+
+
+def _beyond_chance(grouping: Grouping, surplus: np.ndarray) -> np.ndarray:
+    """The groups whose cells have the larger surplus of zeros, by Wilcoxon's rank-sum test.
+
+    D0 takes entries as independent, so a few odd cells would make any group that holds them stand
+    out. Here the cell is the unit.
+    """
+    cells, size = len(surplus), np.bincount(grouping.codes)
+    ranks = pd.Series(surplus).rank().to_numpy() - (cells + 1) / 2
+    variance = size * (cells - size) * ((cells + 1) / 12)
+    p = ndtr(-np.bincount(grouping.codes, ranks) / np.sqrt(np.maximum(variance, 1)))
+    clear = (p * len(size) < _FALSE_GROUPS) & (np.minimum(size, cells - size) >= LEAST_GROUP_CELLS)
+    return np.array(grouping.names, object)[np.flatnonzero(clear)]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from scipy.sparse import csr_array
+
 from zicheck.blocks import Dataset
 from zicheck.builtin.dispersion import fit_dispersion
 from zicheck.builtin.fit import fit_builtin
@@ -21,6 +23,10 @@ from zicheck.comparison import per_gene
 from zicheck.comparison.likelihood import recommend
 from zicheck.execution import open_executor
 from zicheck.findings import FINDING_CODES, Finding
+from zicheck.location.cell_sums import CellTables
+from zicheck.location.extra_zeros import GeneFits
+from zicheck.location.locate import locate
+from zicheck.location.special_groups import special_groups
 from zicheck.maths.compiler import announcing_compilation
 from zicheck.options import Options
 from zicheck.passes.counts_by_mean import CountsByMean
@@ -42,6 +48,7 @@ class _Outcome(NamedTuple):
     summary: dict[str, Any]
     tables: dict[str, Any]
     findings: list[Finding]
+    extra_zeros: csr_array | None = None
 
 
 def analyse(command: str, dataset: Dataset, options: Options) -> ResultData:
@@ -54,7 +61,9 @@ def analyse(command: str, dataset: Dataset, options: Options) -> ResultData:
     summary = provenance.heading(command, run, outcome.margins) | outcome.summary
     summary |= {"findings": [asdict(found) for found in findings]} | provenance.closing(run)
     tables = {name: make_table(name, columns) for name, columns in outcome.tables.items()}
-    return ResultData(provenance.plain(summary), tables)
+    return ResultData(
+        provenance.plain(summary), tables, extra_zero_probabilities=outcome.extra_zeros
+    )
 
 
 @contextlib.contextmanager
@@ -62,6 +71,14 @@ def prepared(dataset: Dataset, options: Options) -> Iterator[Dataset]:
     """The dataset with a decoder that is complete, and has passed the checks for mistakes."""
     with _open_run(dataset, options) as run:
         yield _with_complete_decoder(run)[0].dataset
+
+
+@contextlib.contextmanager
+def checked(dataset: Dataset, options: Options) -> Iterator[tuple[Dataset, GeneFits]]:
+    """The dataset with a complete decoder, and the fits of its genes in excess."""
+    with _open_run(dataset, options) as opened:
+        outcome = _check_zeros("check", opened)
+        yield outcome.run.dataset, GeneFits.in_excess(outcome.tables["genes"], outcome.run.genes)
 
 
 @contextlib.contextmanager
@@ -113,6 +130,7 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     preview = (counted or count_margins(run, run.sample)) if grouped else None
 
     by_gene_and_group, by_cell = "gene_groups" in analysis.tables, "cells" in analysis.tables
+    by_cell |= bool(annotations)  # a group must stand out cell by cell
     edges = bin_edges(preview.library) if preview else None
     simulated = analysis.simulates
     accumulators: list[Accumulator] = [
@@ -125,6 +143,8 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         accumulators.append(OffsetBins(run, grid))
     if judged and preview:
         accumulators.append(CountsByMean(run, preview))
+    if judged and preview:
+        accumulators.append(CellTables(run, preview))
     scanned = scan(run, accumulators)
     likelihood = recommend(run, scanned) if judged else None
     on_bins = fit_scanned(run, scanned)
@@ -136,8 +156,9 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         tables["groups"] = checks.groups()
     if by_gene_and_group:
         tables["gene_groups"] = checks.gene_groups()
-    if by_cell:
+    if "cells" in analysis.tables:
         tables["cells"] = checks.cells()
+    findings, extra_zeros = [], None
     if judged:
         judgement = judge(checks, on_bins, tables["genes"], annotations)
         genes = tables["genes"] | judgement.columns
@@ -152,6 +173,13 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         summary["likelihood"], tables["genes"]["zinb_gain"] = likelihood
     if judged:
         add_display_columns(run, summary, tables)
+        location = locate(checks, judgement, tables["cells"])
+        tables |= {"genes": genes | location.genes, "cells": tables["cells"] | location.cells}
+        summary |= location.summary
+        findings, extra_zeros = location.findings, location.extra_zeros
     if within is not None:
         summary["within"], tables["within"] = judge_within(checks, within, annotations)
-    return _Outcome(run, scanned.margins, summary, tables, list(diagnose(checks, tables, summary)))
+        groups = summary["within"]["groups"]
+        summary["within"]["special"] = special_groups(tables["within"], tables["genes"], groups)
+    findings += diagnose(checks, tables, summary)
+    return _Outcome(run, scanned.margins, summary, tables, findings, extra_zeros)

@@ -31,11 +31,12 @@ def run(
 
 
 def export(data: Any, dest: Path, options: Options, force: bool) -> None:
-    from zicheck.outputs.export import write_export  # imports anndata, which is slow
+    from zicheck.outputs.export import require_exportable, write_export  # anndata is slow to load
 
     dataset, options = open_input("export", data, options)
-    with analyses.prepared(dataset, options) as ready:
-        write_export(data, ready, dest, options, force)
+    require_exportable(data, dataset, dest, options, force)
+    with analyses.checked(dataset, replace(options, replicates=1, bootstrap=0)) as ready:
+        write_export(*ready, dest, options)
 
 
 def open_input(command: str, data: Any, options: Options) -> tuple[Dataset, Options]:

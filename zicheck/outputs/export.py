@@ -19,27 +19,33 @@ from zicheck.errors import InputError, UsageError
 from zicheck.execution import advance
 from zicheck.execution.threads import ThreadExecutor
 from zicheck.inputs.annotations import Annotations
+from zicheck.location.extra_zeros import LAYER, GeneFits, widened
 from zicheck.options import Options
 from zicheck.outputs.ownership import file_ids, input_paths
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.groups import annotation_names
 
-# Cells, their counts, and their other elements under the conventional names.
-_Block = tuple[Span, csr_array, dict[str, np.ndarray]]
+# Cells, their counts, their probabilities of extra zeros, and the dense elements by name.
+_Block = tuple[Span, csr_array, csr_array, dict[str, np.ndarray]]
 
 _OTHER_FORMATS = (".csv", ".tsv", ".txt", ".gz", ".mtx", ".zarr", ".loom", ".h5mu", ".npy", ".npz")
 _CHUNK = 2**16  # values of the sparse counts
 
 
-def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, force: bool) -> None:
-    """`dataset` is `data` with a complete decoder, as `analysis.prepared` gives it."""
-    assert dataset.decoder is not None
-    if dataset.decoder.info.latent == "posterior":
+def require_exportable(
+    data: Any, dataset: Dataset, dest: Path, options: Options, force: bool
+) -> None:
+    """Refuses before any long work. `dataset` is `data`, opened."""
+    if dataset.decoder is not None and dataset.decoder.info.latent == "posterior":
         advice = "Export with --latent fixed, or check the model itself with --latent posterior."
         raise UsageError("--latent posterior", "an export holds one latent state per cell", advice)
     if dest.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(str(dest), "an export is always an .h5ad file", "Give it that ending.")
     _require_free(dest, data, options, force)
+
+
+def write_export(dataset: Dataset, in_excess: GeneFits, dest: Path, options: Options) -> None:
+    """`dataset` has a complete decoder."""
     obs = _annotations(dataset, options)
     genes = dataset.chosen_genes
     var = pd.DataFrame(index=_names(dataset.genes if genes is None else dataset.genes[genes]))
@@ -49,9 +55,13 @@ def write_export(data: Any, dataset: Dataset, dest: Path, options: Options, forc
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
         write_elem(file, "layers", {})
         write_elem(file, "uns", _roles(dataset))
-        counts_out = _SparseRows(file.create_group("X"), shape)
-        for (start, stop), counts, elements in _blocks(dataset, options):
+        counts_out = _SparseRows(file.create_group("X"), shape, np.int32)
+        if len(in_excess.genes):
+            extra_out = _SparseRows(file["layers"].create_group(LAYER), shape, np.float32)
+        for (start, stop), counts, extra, elements in _blocks(dataset, in_excess, options):
             counts_out.append(counts)
+            if len(in_excess.genes):
+                extra_out.append(extra)
             for name, values in elements.items():
                 # One row for a first block of several cells is a value for each gene.
                 if start == 0 and len(values) < stop:
@@ -126,7 +136,7 @@ def _annotations(dataset: Dataset, options: Options) -> pd.DataFrame:
     if isinstance(dataset.annotation, Annotations):
         for element in dataset.annotation.columns():
             if "obs" in element.path.split("/") and element.name != "_index":
-                with suppress(InputError):  # nobody asked for this one
+                with suppress(InputError):  # the user did not ask for this one
                     columns[_key(element.name)] = dataset.annotation(element.name)
     columns |= {_key(name): dataset.annotation(name) for name in wanted if name}
     obs = pd.DataFrame({k: _storable(v) for k, v in columns.items()}, _names(dataset.cells))
@@ -148,29 +158,32 @@ def _storable(column: pd.Series) -> Any:
     return pd.Categorical.from_codes(groups.codes, names, groups.ordered)
 
 
-def _blocks(dataset: Dataset, options: Options) -> Iterator[_Block]:
+def _blocks(dataset: Dataset, fits: GeneFits, options: Options) -> Iterator[_Block]:
     """Decoded in threads, even with --scheduler: every block must come here to be written."""
     source, cells = BlockReader(dataset.counts), len(dataset.cells)
     step = source.block_cells
     spans = (Span(start, min(start + step, cells)) for start in range(0, cells, step))
     return ThreadExecutor(options).map(
-        _block, dataset, spans, stage="Exporting", work=cells, task_bytes=source.block_bytes
+        _block, (dataset, fits), spans, stage="Exporting", work=cells, task_bytes=source.block_bytes
     )
 
 
-def _block(dataset: Dataset, span: Span) -> _Block:
+def _block(shared: tuple[Dataset, GeneFits], span: Span) -> _Block:
+    dataset, fits = shared
     assert dataset.decoder is not None
     counts = dataset.counts.read(*span)
-    elements = _elements(dataset.decoder.parameters(*span, counts))
+    given = dataset.decoder.parameters(*span, counts)
+    extra = widened(fits.extra_zeros_of_block(counts, given), fits.genes, counts.shape[1])
+    elements = _elements(given)
     if not dataset.decoder.info.per_cell_means:
         elements["mu"] = elements["mu"][:1]
     if dataset.held_out.unit == "entries":
         elements["held_out"] = dataset.held_out.read(*span)
     if (genes := dataset.chosen_genes) is not None:
-        counts = counts[:, genes]
+        counts, extra = counts[:, genes], extra[:, genes]
         elements = {name: values[:, genes] for name, values in elements.items()}
     advance(span.stop - span.start)
-    return span, counts, elements
+    return span, counts, extra, elements
 
 
 def _elements(given: Parameters) -> dict[str, np.ndarray]:
@@ -182,11 +195,11 @@ def _elements(given: Parameters) -> dict[str, np.ndarray]:
 class _SparseRows:
     """A CSR element that grows by blocks of rows."""
 
-    def __init__(self, group: h5py.Group, shape: tuple[int, int]) -> None:
+    def __init__(self, group: h5py.Group, shape: tuple[int, int], values: type) -> None:
         self.group = group
         group.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0"})
         group.attrs["shape"] = shape
-        for name, dtype in {"data": np.int32, "indices": np.int32, "indptr": np.int64}.items():
+        for name, dtype in {"data": values, "indices": np.int32, "indptr": np.int64}.items():
             size = int(name == "indptr")
             group.create_dataset(name, (size,), dtype, maxshape=(None,), chunks=(_CHUNK,))
 

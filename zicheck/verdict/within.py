@@ -114,15 +114,27 @@ def _bin_and_fit(_: None, item: tuple[np.ndarray, np.ndarray, np.ndarray]) -> Ze
     return fit_bins(table.binned(slice(None)), alpha)
 
 
-def still_in_excess(judged: Judgement, cells: np.ndarray) -> np.ndarray:
-    """Those of the genes in excess that stay so on these ascending cells, as file positions."""
-    whole, evidence = judged.subject, judged.evidence
-    flagged = gene_verdicts(evidence, whole) == "excess"
-    sampled = SampledGenes(whole.run, whole.margins, [sample_cells(cells, whole.run.options.seed)])
-    subject = replace(whole, size=len(cells), sampled=sampled)
+def still_in_excess(
+    judged: Judgement,
+    genes: np.ndarray,
+    cells: np.ndarray | None = None,
+    annotation: Grouping | None = None,
+) -> np.ndarray:
+    """Those of `genes` that are in excess on these ascending cells, or given one more annotation.
+
+    Genes are positions in the file.
+    """
+    subject, evidence = judged.subject, judged.evidence
+    if cells is not None:
+        sample = sample_cells(cells, subject.run.options.seed)
+        sampled = SampledGenes(subject.run, subject.margins, [sample])
+        subject = replace(subject, size=len(cells), sampled=sampled)
+    if annotation is not None:
+        subject = replace(subject, annotations=[*subject.annotations, annotation])
     # The other genes count towards the false discovery rate, but are not fitted again.
-    evidence = evidence.updated(~flagged, lr=0, pi_high=1).updated(flagged, lr=np.nan)
-    evidence = replace(evidence, too_many=np.zeros_like(flagged), cause=np.full(len(flagged), None))
+    chosen = np.isin(evidence.gene, genes)
+    evidence = evidence.updated(~chosen, lr=0, pi_high=1).updated(chosen, lr=np.nan)
+    evidence = replace(evidence, too_many=np.zeros_like(chosen), cause=np.full(len(chosen), None))
     for step in STEPS[:-1]:
         evidence = step(evidence, subject)
     return evidence.gene[gene_verdicts(evidence, subject) == "excess"]

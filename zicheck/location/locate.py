@@ -1,0 +1,84 @@
+"""What `check` adds after the genes' verdicts, to say where the extra zeros are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from zicheck.checks.zeros import Columns, ZeroChecks
+from zicheck.findings import GENE_VERDICTS, Finding
+from zicheck.location import extra_zeros, flagged_cells
+from zicheck.location.annotations import FileAnnotations
+from zicheck.location.cell_sums import CellTables
+from zicheck.location.cells import judge_cells
+from zicheck.location.corrected_counts import corrected_counts
+from zicheck.location.extra_zeros import GeneFits
+from zicheck.location.unused_annotation import annotation_finding, find_unused_annotation
+from zicheck.verdict.steps import Judgement
+from zicheck.verdict.within import still_in_excess
+
+_KEPT_SHARE = 1 / 16  # of --max-memory, for the probabilities of extra zeros
+_MATTERS = 0.02  # of a gene's extra zeros; fewer flagged cells cannot change its verdict
+
+
+@dataclass(frozen=True)
+class Location:
+    summary: dict[str, Any]
+    genes: Columns  # more columns of each table
+    cells: Columns
+    findings: list[Finding]
+    extra_zeros: csr_array | None  # cells × genes; None where that needs another pass
+
+
+def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
+    run, library = checks.run, checks.margins.library
+    genes = _zinb_columns(judged)
+    fits = GeneFits.in_excess(judged.columns | genes, run.genes)
+    excess = len(fits.genes)
+    annotations = FileAnnotations(run.dataset, library, len(run.genes) - cells["observed_zeros"])
+    columns = judge_cells(run, checks.scanned[CellTables])
+    flagged = columns["verdict"] == "excess"
+    summary: dict[str, Any] = {
+        "cell_verdicts": {name: (columns["verdict"] == name).sum() for name in GENE_VERDICTS},
+        "genes_excess_without_flagged_cells": _excess_without(flagged, judged, fits),
+        "flagged_cells": None,
+        "unused_annotation": None,
+    }
+    findings = list(corrected_counts(run.dataset, library))
+    # The zeros of corrected counts follow the raw totals, which are no covariate to add.
+    if excess and not findings:
+        summary["unused_annotation"] = find_unused_annotation(judged, fits, annotations)
+        findings += annotation_finding(summary["unused_annotation"], excess)
+    if flagged_cells.worth_a_finding(flagged):
+        about = flagged_cells.describe(flagged, columns["pi"], library, annotations)
+        summary["flagged_cells"] = about
+        findings.append(flagged_cells.cells_finding(summary, excess))
+    return Location(summary, genes, columns, findings, _extra_zeros_if_at_hand(judged, fits))
+
+
+def _zinb_columns(judged: Judgement) -> Columns:
+    genes, evidence = judged.subject.run.genes, judged.evidence
+    columns = {name: np.full(len(genes), np.nan) for name in ("zinb_scale", "zinb_alpha")}
+    for name, values in columns.items():
+        values[np.searchsorted(genes, evidence.gene)] = getattr(evidence, name)
+    return columns
+
+
+def _excess_without(flagged: np.ndarray, judged: Judgement, fits: GeneFits) -> int:
+    affected = fits.genes[flagged.sum() > _MATTERS * fits.pi * len(flagged)]
+    if not len(affected):
+        return len(fits.genes)
+    left = still_in_excess(judged, affected, cells=np.flatnonzero(~flagged))
+    return len(fits.genes) - len(affected) + len(left)
+
+
+def _extra_zeros_if_at_hand(judged: Judgement, fits: GeneFits) -> csr_array | None:
+    subject, run = judged.subject, judged.subject.run
+    if not len(fits.genes):
+        return csr_array((run.cells, len(run.genes)), dtype=np.float32)
+    nbytes = extra_zeros.BYTES_PER_ZERO * (run.cells - subject.margins.nonzeros[fits.genes]).sum()
+    if len(subject.sample) < run.cells or nbytes > _KEPT_SHARE * run.options.memory:
+        return None
+    matrix = extra_zeros.from_gathered(subject.sampled.holding(fits.genes), fits)
+    return extra_zeros.widened(matrix, np.searchsorted(run.genes, fits.genes), len(run.genes))

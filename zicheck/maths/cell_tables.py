@@ -1,0 +1,53 @@
+"""Each cell's counts as a small table: zero, low (1 or 2) and higher counts, by bins of P(0)."""
+
+import numpy as np
+
+from zicheck.maths.compiler import kernel
+from zicheck.maths.entries import unfold
+from zicheck.maths.simd import pointer, reinterpret
+
+MOST_GENES = 255  # so that every number in a cell's table fits in a byte
+ZERO, LOW, HIGH = range(3)
+LARGEST_LOW_COUNT = 2
+
+# The mean of an NB with this theta doubles from one bin of P(0) to the next. Entries below the
+# first bin are left out: they are mostly zero in any cell.
+BIN_THETA, BINS = 4, 8
+LEAST_MEANS = 0.35 * 2.0 ** np.arange(BINS)
+BIN_EDGES = (1 + LEAST_MEANS / BIN_THETA) ** -BIN_THETA  # the largest P(0) of each bin
+FIRST_SURPRISING_BIN = 2  # from here on, P(0) is below 0.3
+
+_DROPPED_BITS = 19  # of a float32 P(0), which leaves it within 3%
+
+
+def _bin_lookup() -> np.ndarray:
+    """The bin, or -1, for each value of the leading bits of a folded P(0)."""
+    bits = (2 * np.arange(2 ** (32 - _DROPPED_BITS), dtype=np.uint32) + 1) << (_DROPPED_BITS - 1)
+    with np.errstate(invalid="ignore"):  # some patterns are NaN
+        zero = unfold(bits.view(np.float32))
+    return ((zero[:, None] <= BIN_EDGES.astype(np.float32)).sum(axis=1) - 1).astype(np.int8)
+
+
+_BIN_OF = _bin_lookup()
+
+
+@kernel(writes="tables surprising")
+def tally_cells(
+    counts: np.ndarray,  # [cells, genes]
+    folded: np.ndarray,  # [cells, genes]: P(0)
+    columns: np.ndarray,  # the genes to use
+    first: int,  # the place of the first of them in `surprising`
+    tables: np.ndarray,  # uint8 [cells, classes, BINS]
+    surprising: np.ndarray,  # uint8 [cells, genes of all calls]: 1 for a zero where P(0) is low
+) -> None:
+    cells, genes = counts.shape
+    column, bin_of = pointer(columns, 0), pointer(_BIN_OF, 0)
+    for cell in range(cells):
+        y, value = pointer(counts, cell * genes), pointer(folded, cell * genes)
+        table = pointer(tables, cell * 3 * BINS)
+        flags = pointer(surprising, cell * surprising.shape[1] + first)
+        for k in range(len(columns)):
+            count = y[column[k]]
+            row = bin_of[reinterpret(np.float32(value[column[k]]), np.uint32) >> _DROPPED_BITS]
+            table[((count > 0) + (count > LARGEST_LOW_COUNT)) * BINS + (row & BINS - 1)] += row >= 0
+            flags[k] = (count == 0) & (row >= FIRST_SURPRISING_BIN)
