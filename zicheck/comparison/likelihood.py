@@ -14,7 +14,10 @@ THRESHOLD_SHARE = 0.001
 # The NB contains the Poisson and costs little. So it stays unless a gain this large is ruled out.
 _CAUTION_SHARE = 0.01
 _STANDARD_ERRORS = 2.0  # by which a gain is beyond noise
-_FEW_GENES, _FEW_GENES_SHARE = 10, 0.05  # of those with counts
+_LEAST_CELLS = 20  # with fewer, what chance gives is too uncertain, and the NB stays
+_NAMED_GENES = 10
+# A gain is in a few genes if so many, and such a share of those with counts, hold 90% of it.
+_FEW_GENES, _FEW_GENES_SHARE = 50, 0.05
 
 
 class Gain(NamedTuple):
@@ -65,7 +68,7 @@ def summarise(records: np.ndarray, genes: np.ndarray, cells: int) -> dict[str, A
     size = max(-records["nb"].sum(), 1e-100)
     gains = {name: Gain.over_genes(records[name]) for name in STEPS}
     nb, zinb = gains["nb_over_poisson"], gains["zinb_over_nb"]
-    recommended, decisive = _choose(nb, zinb, size)
+    recommended, decisive = _choose(nb, zinb, size) if cells >= _LEAST_CELLS else ("nb", False)
     return {
         "recommended": recommended,
         "decisive": decisive,
@@ -100,11 +103,11 @@ def _zinb_genes(gains: np.ndarray, genes: np.ndarray, total: Gain) -> dict[str, 
     if total.low > 0:
         order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
         running = gains[order].cumsum()
-        half, whole = (
+        half, most = (
             int(np.searchsorted(running, total.estimate * part)) + 1 for part in (0.5, 0.9)
         )
-        names = genes[order[: min(whole, _FEW_GENES)]].tolist()
-        few = half <= np.clip(_FEW_GENES_SHARE * len(genes), 1, _FEW_GENES)
+        names = genes[order[: min(most, _NAMED_GENES)]].tolist()
+        few = most <= np.clip(_FEW_GENES_SHARE * len(genes), 1, _FEW_GENES)
     return {
         "zinb_genes": names,
         "genes_with_half_of_zinb_gain": half,

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from zicheck.families.family import Fit
-from zicheck.families.heavy_tail import HeavyTailFit, fit_heavy_tail, row_logliks
+from zicheck.families.heavy_tail import fit_heavy_tail, row_logliks
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
 
-LIKELIHOODS = ("poisson", "nb", "zinb", "heavy_tail")
+LIKELIHOODS = {"poisson": 1, "nb": 2, "zinb": 3, "heavy_tail": 3}  # with their parameters
 STEPS = {
     "nb_over_poisson": ("nb", "poisson"),
     "zinb_over_nb": ("zinb", "nb"),
@@ -33,12 +33,23 @@ def gene_gains(rows: Rows) -> np.ndarray:
     for name, (richer, simpler) in STEPS.items():
         differences, step = logliks[richer] - logliks[simpler], records[name]
         rise = np.vecdot(weights, differences)
-        # A parameter that is free to follow the noise gains a half on average (Wilks). One that
-        # ends on its boundary, as it mostly does for a sparse gene, has gained nothing.
-        step["chance"] = np.maximum(_free(fits[richer]) - _free(fits[simpler]), 0) / 2
+        # Without one more free parameter, the fit is the simpler family's, or has swapped its
+        # shape for the new one, as a sparse gene's often does. A small rise is then all chance.
+        one_more = fits[richer].free_parameters > fits[simpler].free_parameters
+        usual = _chance(richer, entries) - _chance(simpler, entries)
+        step["chance"] = np.where(one_more, usual, rise.clip(0, usual))
         step["gain"] = rise - step["chance"]
         step["variance"] = np.vecdot(weights, differences**2) - rise**2 / entries
     return records
+
+
+def _chance(likelihood: str, entries: np.ndarray) -> np.ndarray:
+    """The log-likelihood that comes from fitting noise: a half for each parameter (Wilks).
+
+    With few cells it is more, by the factor of Hurvich and Tsai's corrected AIC.
+    """
+    parameters = LIKELIHOODS[likelihood]
+    return parameters / 2 * entries / np.maximum(entries - parameters - 1, 1)
 
 
 def _fits(rows: Rows) -> dict[str, Fit]:
@@ -49,11 +60,5 @@ def _fits(rows: Rows) -> dict[str, Fit]:
         "poisson": replace(guess, alpha=np.zeros(len(rows))),
         "nb": nb,
         "zinb": regression.inflate(nb),
-        "heavy_tail": fit_heavy_tail(rows, nb),
+        "heavy_tail": fit_heavy_tail(regression, nb),
     }
-
-
-def _free(fit: Fit) -> np.ndarray:
-    """The number of shape parameters that are not 0."""
-    noise = [fit.log_variance] if isinstance(fit, HeavyTailFit) else []
-    return np.count_nonzero([fit.alpha, fit.kappa, *noise], axis=0)

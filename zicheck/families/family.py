@@ -30,6 +30,11 @@ class Fit:
     def pi(self) -> np.ndarray:
         return -np.expm1(-self.kappa)
 
+    @property
+    def free_parameters(self) -> np.ndarray:
+        """The number of shape parameters that are not on a boundary."""
+        return np.count_nonzero([self.alpha, self.kappa], axis=0)
+
     @classmethod
     def joined(cls, fits: Iterable["Fit"]) -> "Fit":
         return cls(*map(np.concatenate, zip(*(vars(fit).values() for fit in fits), strict=True)))

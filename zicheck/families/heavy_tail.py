@@ -33,6 +33,15 @@ _TOLERANCE = 0.005  # in log-likelihood: a tenth of a standard error
 class HeavyTailFit(Fit):
     log_variance: np.ndarray  # of the noise's logarithm
 
+    @property
+    def noise_share(self) -> np.ndarray:
+        return self.log_variance / np.maximum(np.log1p(self.alpha) + self.log_variance, 1e-100)
+
+    @property
+    def free_parameters(self) -> np.ndarray:
+        share = self.noise_share
+        return super().free_parameters + ((share > 0) & (share < _LARGEST_SHARE - 1e-9))
+
     @classmethod
     def like(cls, nb: Fit) -> "HeavyTailFit":
         """A start with the NB's mean and variance, of which the noise takes half."""
@@ -54,8 +63,7 @@ class HeavyTail:
         assert isinstance(fit, HeavyTailFit)
         total = np.log1p(fit.alpha) + fit.log_variance
         tau = np.log(total + regression.rows.poisson_noise[genes])
-        share = fit.log_variance / np.maximum(total, 1e-100)
-        return np.column_stack([fit.coefficients, tau, share, fit.kappa])
+        return np.column_stack([fit.coefficients, tau, fit.noise_share, fit.kappa])
 
     def as_fit(self, regression: Regression, genes: np.ndarray, best: Maximum) -> HeavyTailFit:
         total = above_noise(best.point[:, _TAU], regression.rows.poisson_noise[genes])
@@ -121,13 +129,13 @@ def row_logliks(rows: Rows, fit: Fit) -> np.ndarray:
     return per_row
 
 
-def fit_heavy_tail(rows: Rows, nb: Fit) -> Fit:
+def fit_heavy_tail(regression: Regression, nb: Fit) -> Fit:
     """Without extra zeros. It is never worse than `nb`, the NB's fit on the same rows."""
-    best = HeavyTailFit(**vars(nb.take(np.arange(len(rows)))), log_variance=np.zeros(len(rows)))
+    size = len(regression.rows)
+    best = HeavyTailFit(**vars(nb.take(np.arange(size))), log_variance=np.zeros(size))
     genes = np.flatnonzero(nb.alpha > 0)  # the others have no variance for the noise to take
-    start = HeavyTailFit.like(nb.take(genes))
-    fit = Regression(rows, tolerance=_TOLERANCE).fit(start, HEAVY_TAIL, genes=genes)
-    best.put(genes, best.take(genes).or_better(fit))
+    fit = regression.fit(HeavyTailFit.like(nb.take(genes)), HEAVY_TAIL, genes=genes)
+    best.put(genes, best.take(genes).or_better(fit, by=regression.tolerance))
     return best
 
 

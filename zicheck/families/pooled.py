@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from zicheck.families.rows import Rows, ragged
-from zicheck.maths.pooling import MOST_BINS, POOLED, pool_cells
+from zicheck.families.rows import Rows, ragged, similar_sizes
+from zicheck.maths.pooling import MOST_BINS, SMALL, pool_cells
 
 LEAST_POOLED_CELLS = 512  # with fewer, most pools would hold one or two
 
@@ -15,11 +15,10 @@ def pooled_rows(
 ) -> Iterator[tuple[np.ndarray, Rows]]:
     """For the arguments of `Rows.of_cells`: some of the genes at a time, with their rows."""
     pooled, lengths = np.empty((counts.size, 3)), np.empty(len(counts), np.int64)
-    work = np.empty(counts.shape[1]), np.zeros((MOST_BINS + 1, POOLED, 4))
+    work = np.empty(counts.shape[1]), np.zeros((MOST_BINS + 1, SMALL, 4))
     pool_cells(counts, np.atleast_2d(exposure), *work, pooled, lengths)
-    starts, waiting = lengths.cumsum() - lengths, np.argsort(-lengths, kind="stable")
-    while len(waiting):
-        genes, waiting = np.split(waiting, [max(most_rows // max(lengths[waiting[0]], 1), 1)])
+    starts = lengths.cumsum() - lengths
+    for genes in similar_sizes(lengths, most_rows):
         sizes = lengths[genes]
         gene = np.repeat(np.arange(len(genes)), sizes)
         places = np.arange(len(gene)) + (starts[genes] - sizes.cumsum() + sizes)[gene]

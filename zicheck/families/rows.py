@@ -91,11 +91,11 @@ class Rows:
         by_information = _WIDEST_POOL * np.maximum(self.total(POSITIVES), 1) ** (-1 / 8)
         widths = np.maximum(by_information, FINEST_POOL) if width is None else np.full(genes, width)
         data, lengths = np.zeros(self.data.shape), np.empty(genes, np.int64)
-        histogram = np.zeros((genes, 2, pooling.POOLED + size))
+        histogram = np.zeros((genes, 2, pooling.SMALL + size))
         work = np.zeros((pooling.CLASSES * pooling.OFFSET_BINS, pooling.SUMS)), np.empty(size, int)
         pooling.pool_rows(self.data, self.lengths, widths, *work, data, lengths, histogram)
         longest = lengths.max(initial=1)
-        values = histogram[:, 1, : pooling.POOLED + longest].any(axis=0).nonzero()[0].max(initial=0)
+        values = histogram[:, 1, : pooling.SMALL + longest].any(axis=0).nonzero()[0].max(initial=0)
         return Rows(data[..., :longest].copy(), lengths, histogram[..., : values + 1].copy())
 
     def positives_only(self) -> "Rows":
