@@ -99,6 +99,7 @@ def test_odd_genes_stay_genes(tmp_path):
     }
     table = TABLE.assign(**odd).sort_values(GENES[3])
     assert read(table, tmp_path).genes.tolist() == table.columns.tolist()
+    assert "MALAT1 outweighs" in read(table, tmp_path).notes[0]
     assert read(TABLE.clip(upper=1), tmp_path).genes.tolist() == GENES
     table = TABLE.assign(Day=np.arange(N) % 3)
     assert "Day" in read(table, tmp_path, genes="Day").genes
@@ -139,3 +140,9 @@ def test_long_tables_are_refused(layout, tmp_path):
 def test_plates_and_wells_make_no_long_table(tmp_path):
     table = pd.DataFrame([name.split("_") for name in WELLS], columns=["plate", "well"])
     assert read(table.assign(y=COUNTS[:, 0]), tmp_path).genes.tolist() == ["y"]
+
+
+def test_one_wild_value_sets_no_cell_aside(tmp_path):
+    table = BY_GENE + 1
+    table.iloc[0, 0] = 10**7
+    assert read(table, tmp_path).cells.tolist() == WELLS

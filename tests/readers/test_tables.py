@@ -2,9 +2,11 @@ import gzip
 import io
 import sys
 
+import numpy as np
 import pytest
 
 from tests.inputs.examples import counts_of, opened, refusal
+from zicheck.readers import delimited
 
 CLEAN = "gene,a,b,c\nACTB,1,0,3\nCD3E,0,12,2\n"
 SPELLINGS = {
@@ -113,3 +115,20 @@ def test_a_first_gene_called_gene1_is_no_column_of_names(names, saved):
     dataset = opened(saved(",".join(names) + "\n1,0\n0,2\n4,1\n"))
     assert dataset.genes.tolist() == names
     assert counts_of(dataset).tolist() == [[1, 0], [0, 2], [4, 1]]
+
+
+def test_a_line_break_inside_a_name(saved):
+    dataset = opened(saved(CLEAN.replace("ACTB", '"ACTB\n(actin)"')))
+    assert dataset.genes.tolist() == ["ACTB (actin)", "CD3E"]
+
+
+@pytest.mark.parametrize(("late", "refused"), [("2.0", ""), ("NA", "missing"), ("x", "line 302,")])
+def test_values_of_another_kind_in_a_later_batch(late, refused, saved, monkeypatch):
+    monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 200)
+    counts = np.random.default_rng(0).poisson(3, (300, 2))
+    rows = "".join(f"cell{at},{a},{b}\n" for at, (a, b) in enumerate(counts))
+    path = saved(f"cell,ACTB,CD3E\n{rows}last,{late},1,\n")
+    if refused:
+        assert refused in refusal(path)
+    else:
+        assert counts_of(opened(path)).tolist() == [*counts.tolist(), [2, 1]]

@@ -50,7 +50,7 @@ class Dimension:
             return 2
         if axis.kind:
             return 0
-        if _has_names(axis) and self._shared(axis):
+        if axis.has_names and self._shared(axis):
             return 2
         sizes = (self.axis.size, self.leader.size if self.leader else None)
         return int(axis.size in sizes)
@@ -100,7 +100,7 @@ class Dimension:
         if np.array_equal(ours, theirs):
             return None
         shared = self._shared(axis)
-        numbered = _numbered(ours), _numbered(theirs)
+        numbered = not self.axis.has_names, not axis.has_names
         if all(numbered):
             return self._by_position(place, axis)
         if any(numbered) and axis.size == self.axis.size and set(ours) != set(theirs):
@@ -136,7 +136,7 @@ class Dimension:
     def _by_names_of_means(self, place: str, axis: Axis) -> np.ndarray | None:
         """They stand for the names that the counts lack."""
         leader = self.leader
-        if leader and _has_names(leader) and _has_names(axis) and not _has_names(self.axis):
+        if leader and leader.has_names and axis.has_names and not self.axis.has_names:
             return Dimension(self.kind, leader, None, self._budget).positions(place, axis)
         return None
 
@@ -188,18 +188,6 @@ def _as_r_writes(names: pd.Index) -> pd.Index:
         .str.replace(r"[\W_]", ".", regex=True)
         .str.replace(r"^X(?=\d)", "", regex=True)
     )
-
-
-def _has_names(axis: Axis) -> bool:
-    return axis.names is not None and not _numbered(axis.names)
-
-
-def _numbered(names: np.ndarray) -> bool:
-    """Whether these are only the numbers that pandas, anndata or R put in place of names."""
-    first = names[0] if len(names) else ""
-    if first not in ("0", "1", "V1", "X1"):
-        return False
-    return all(name == f"{first[:-1]}{at}" for at, name in enumerate(names, int(first[-1])))
 
 
 def as_matrix(column: Element, gene: Axis, budget: Budget) -> Element:

@@ -46,9 +46,14 @@ def _candidates(annotations: Annotations) -> Iterator[tuple[str, list[Element]]]
     columns = {each.name: each for each in annotations.columns() if each.numeric}
     # Positions within a field of view overlap, so those on the whole slide come first.
     for name in sorted(columns, key=lambda name: "local" in name.lower()):
-        partner = _FIRST_AXIS.sub(lambda axis: axis[0].translate(_SECOND_AXIS), name)
-        if partner != name and partner in columns:
-            yield _kind(name) or "spatial", [columns[name], columns[partner]]
+        for axis in _FIRST_AXIS.finditer(name):
+            partner = name[: axis.start()] + axis[0].translate(_SECOND_AXIS) + name[axis.end() :]
+            if partner in columns:
+                yield _kind(name) or _unnamed_kind(name), [columns[name], columns[partner]]
+
+
+def _unnamed_kind(name: str) -> str:
+    return "embedding" if name.endswith("_X") else "spatial"  # loom's _X and _Y are a layout
 
 
 def _values(element: Element, frame: Frame) -> np.ndarray:

@@ -68,7 +68,7 @@ def _is_data_frame(counts: Element, budget: Budget) -> bool:
     rows, columns = counts.axes
     if columns.size == 1:
         return True
-    if rows.names is not None or columns.names is None:
+    if rows.has_names or columns.names is None:
         return False
     if columns.size < _LEAST_COLUMNS:
         return True

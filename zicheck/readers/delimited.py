@@ -24,6 +24,7 @@ _CONSTANTS = dict.fromkeys(MISSING, math.nan) | _BOOLEANS
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII)
 _FIRST_CHARACTERS = ["", *"0123456789+-.#<nNtTfFiI"]  # of a number or a constant
 _INTEGER = re.compile(r" *[+-]?\d{1,9} *", re.ASCII)
+_OPEN_FIELD = re.compile(r'(^|[\t;,| ])"[^"]*$')
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3}|\.000)")
 _HEAD_LINES, _LONG_LINE = 60, 2_000
 _BATCH_CHARACTERS = 2**19
@@ -131,6 +132,14 @@ def _find_header(rows: list[list[str]], width: int) -> tuple[int | None, int]:
     return None, first if first < len(rows) else 0
 
 
+def _join_broken_fields(lines: list[str]) -> None:
+    """Puts a row with a line break inside quotes on its first line, and blanks the others."""
+    unpaired = [at for at, line in enumerate(lines) if line.count('"') % 2]
+    for first, last in zip(unpaired[::2], unpaired[1::2], strict=False):
+        if _OPEN_FIELD.search(lines[first]):
+            lines[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
+
+
 def _batches(text: TextIO) -> Iterator[Batch]:
     """Without blank rows, and without the fences of a table pasted from Markdown."""
     done = 0
@@ -138,6 +147,8 @@ def _batches(text: TextIO) -> Iterator[Batch]:
         if "\0" in chunk:
             raise UnicodeError
         lines = chunk.replace("\xa0", " ").removesuffix("\n").split("\n")
+        if '"' in chunk:
+            _join_broken_fields(lines)
         filled = [line.lstrip(" \t,;|")[:3] not in ("", "```") for line in lines]
         yield done + 1 + np.flatnonzero(filled), list(itertools.compress(lines, filled))
         done += len(lines)
@@ -145,7 +156,8 @@ def _batches(text: TextIO) -> Iterator[Batch]:
 
 def read_grid(place: str, text: TextIO, budget: Budget) -> Grid:
     batches = _batches(text)
-    numbers, lines = np.empty(0, int), []
+    numbers = np.empty(0, int)
+    lines: list[str] = []
     while len(lines) < 8 and (batch := next(batches, None)):
         numbers, lines = np.append(numbers, batch[0]), lines + batch[1]
     if not lines:
@@ -244,7 +256,7 @@ class _Parser:
         """The values or codes, and the text of each code."""
         codes = defaultdict(itertools.count(1).__next__, {"0": 0})
         with warnings.catch_warnings(action="error"):  # NumPy 2.2 would only warn of 0.5 as int32
-            values = np.loadtxt(
+            values: np.ndarray = np.loadtxt(
                 lines,
                 self.dtype,
                 comments=None,
@@ -292,5 +304,5 @@ class _Parser:
         block.data = block.data.astype(np.float64, copy=False)
         coded = np.flatnonzero(self.coded.take(block.indices))
         block.data[coded] = numbers[block.data[coded].astype(np.intp)]
-        rows, at = np.nonzero(words)
-        return block, np.column_stack([start + rows, columns[at]])
+        rows, among_coded = np.nonzero(words)
+        return block, np.column_stack([start + rows, columns[among_coded]])

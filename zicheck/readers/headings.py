@@ -16,7 +16,7 @@ _HEADING_OF_NAMES = re.compile(
 _GENE_HEADING = re.compile(
     r"(ensembl|entrez|hgnc|mgi).*|(gene|feature|symbol)s?[ _.-]?(id|name|symbol)?s?"
 )
-_CELL_HEADING = re.compile(r"(cell|barcode|sample|spot|obs)s?[ _.-]?(id|name|barcode)?s?")
+_CELL_HEADING = re.compile(r"(cell|barcode|sample|spot|obs)s?[ _.-]?(id|name|barcode|index)?s?")
 _GENE_NAME = re.compile(
     r"ens[a-z]*[gt]\d{6,}.*|(gene|feature)[ _.-]?\w{1,8}|ercc[-.]\d+|mt[-.](co|nd|atp|cyb)\w*"
     r"|rp[ls]\d+a?|actb|gapdh|malat1|b2m|tmsb4x|cd3[deg]|cd74|cd79a|lyz|nkg7|ms4a1|xist"
@@ -37,7 +37,7 @@ _ABOUT_EITHER = re.compile(r"totals?|sum|length|start|end|chr|chromosome|strand"
 _PHRASE = re.compile(
     r"(?=\D*$)(_|[a-z]{4,}[_ .]|.*[_ .](no[A-Z])?[a-z]{4,}([_ .]|$)|.*[a-z]{3}[_ ]\w+[a-z]{2})"
 )
-_SYMBOL = re.compile(r"[A-Z0-9][A-Z0-9.-]*|[A-Z][a-z0-9.-]*|.{1,4}|.*\d.*")
+_SYMBOL = re.compile(r"[A-Z0-9][A-Z0-9.-]*|[A-Z][a-z0-9.-]*|.{1,3}|.*\d.*")
 
 
 def is_heading_of_names(name: str) -> bool:

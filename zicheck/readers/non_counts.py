@@ -33,18 +33,28 @@ def without_missing(table: csr_array) -> csr_array:
     return sparse_block(data, table.indices, table.indptr, table.shape[1])
 
 
-def unlike(table: Any, rows: np.ndarray, columns: np.ndarray, names: np.ndarray) -> np.ndarray:
+def unlike(
+    table: Any, rows: np.ndarray, columns: np.ndarray, names: np.ndarray, notes: list[str]
+) -> np.ndarray:
     """Those of `rows` whose values in `columns` are unlike counts. Transpose to test columns."""
     edge = rows[near_edges(len(rows))]
     runs = np.arange(len(columns)) // _RUN
     columns = columns[runs % (1 + len(columns) // _MOST_VALUES) == 0]
     values = table[edge][:, columns].toarray()
     found = _measurements(values)
-    if len(columns) >= _LEAST_VALUES:
-        found[~found] = _labels(values[~found])
-        rest = np.setdiff1d(rows, edge[found], assume_unique=True)
-        sums = (_indicator(rest, table.shape[0]) @ table)[columns]
-        found[~found] = _totals(values[~found], names[edge[~found]], sums, len(rest))
+    if len(columns) < _LEAST_VALUES:
+        return edge[found]
+    found[~found] = _labels(values[~found])
+    rest = np.setdiff1d(rows, edge[found], assume_unique=True)
+    sums = (_indicator(rest, table.shape[0]) @ table)[columns]
+    others = np.flatnonzero(~found)
+    for at, is_sum in _totals(values[others], sums, len(rest)).items():
+        name = names[edge[others[at]]]
+        # A library size can exceed the sum of a few genes, but so can an abundant gene.
+        if is_sum or not could_be_symbol(name):
+            found[others[at]] = True
+        else:
+            notes.append(f"{name} outweighs all other counts; if it is no gene, give --by {name}.")
     return edge[found]
 
 
@@ -72,7 +82,9 @@ def _lacks_noise(values: np.ndarray) -> bool:
         return False
     ceiling, steps = _chance_of_ceiling(values), np.diff(values)
     if (steps >= 0).all() or (steps <= 0).all():  # a table may have been sorted by a gene
-        return ceiling < _CHANCE_IF_SORTED or (steps.all() and _chance_of_steps(values) < _CHANCE)
+        return ceiling < _CHANCE_IF_SORTED or (
+            bool(steps.all()) and _chance_of_steps(values) < _CHANCE
+        )
     return min(ceiling, _chance_of_steps(values)) < _CHANCE
 
 
@@ -95,22 +107,21 @@ def _chance_of_steps(values: np.ndarray) -> float:
     """
     predicted = 2 * values[1:-1] - values[:-2]
     hits = (values[2:] == predicted)[predicted > 0]
-    return float(bdtrc(hits.sum() - 1, len(hits), 1 / np.e)) if hits.any() else 1.0
+    return float(bdtrc(hits.sum() - 1, len(hits), np.exp(-1))) if hits.any() else 1.0
 
 
-def _totals(values: np.ndarray, names: np.ndarray, sums: np.ndarray, size: int) -> np.ndarray:
-    """A mask of the rows that add up the others. `sums` is over all `size` rows of the table.
+def _totals(values: np.ndarray, sums: np.ndarray, size: int) -> dict[int, bool]:
+    """The rows that nowhere fall below the sum of the others, and whether they equal it.
 
-    A row may also exceed that sum throughout, as a library size does beside a few genes. So can
-    an abundant gene, so such a row is found only if its name is not spelt like a symbol.
+    `sums` is over all `size` rows of the table, of which `values` holds some.
     """
-    found = np.zeros(len(values), bool)
-    largest = np.argsort(-values.sum(axis=1))[: max(0, min(_MOST_UNLIKE, size - 3))]
+    found: dict[int, bool] = {}
+    largest = np.argsort(-values.sum(axis=1))[: max(0, min(_MOST_UNLIKE, size - 3))].tolist()
     for count in range(1, len(largest) + 1):
         rest = sums - values[largest[:count]].sum(axis=0)
         if rest.any() and (values[largest[:count]] >= rest).all():
             for at in largest[:count]:
-                found[at] |= (values[at] == rest).all() or not could_be_symbol(names[at])
+                found[at] = found.get(at, False) or bool((values[at] == rest).all())
     return found
 
 
@@ -120,7 +131,10 @@ def not_cells(table: Any, cells: np.ndarray, genes: np.ndarray) -> np.ndarray:
     Such are gene lengths, numeric gene ids, and the transcripts that lie outside any cell.
     """
     sums = (table @ _indicator(genes, table.shape[1]))[cells]
-    large = cells[sums > _TIMES_A_CELL * max(np.median(sums), len(genes) / 10)]
+    limit = _TIMES_A_CELL * max(np.median(sums), len(genes) / 10)
+    large = cells[sums > limit]
     if len(genes) < _LEAST_VALUES or not 0 < len(large) <= max(_MOST_UNLIKE, len(cells) / 50):
         return cells[:0]
-    return large[(table[large][:, genes] != 0).sum(axis=1) >= 0.95 * len(genes)]
+    # Without the largest value, so that one mistyped count sets no cell aside.
+    values = np.sort(table[large][:, genes].toarray())[:, :-1]
+    return large[(values.sum(axis=1) > limit) & ((values != 0).mean(axis=1) >= 0.95)]

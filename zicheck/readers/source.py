@@ -29,6 +29,18 @@ class Axis:
     def names(self) -> np.ndarray | None:
         return None if self.read_names is None else as_text(self.read_names())
 
+    @cached_property
+    def has_names(self) -> bool:
+        """Not just the numbers that pandas, anndata or R put in place of names."""
+        if self.names is None:
+            return False
+        first = self.names[0] if self.size else ""
+        if first not in ("0", "1", "V1", "X1"):
+            return True
+        return any(
+            name != f"{first[:-1]}{at}" for at, name in enumerate(self.names, int(first[-1]))
+        )
+
     @classmethod
     def named(cls, names: Any, kind: Kind | None = None, title: str = "") -> "Axis":
         return cls(len(names), kind, lambda: names, title)

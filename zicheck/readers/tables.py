@@ -68,7 +68,7 @@ class _Table:
         grid = self.grid
         columns = {
             self.header[at]: grid.spelling(at) if self.is_text[at] else grid.column(at)
-            for at in self.used
+            for at in self.used.tolist()
             if folded(self.header[at]) not in self.annotations | self.genes
             and (self.header[at] or self.is_text[at])
         }
@@ -137,10 +137,14 @@ class _Table:
         if self.genes and self.genes.intersection(map(folded, self.header[self.columns])):
             # A data frame with a response: no measurement beside it is a gene.
             self._set_aside_columns(np.unique(numbers.indices[not_counts(numbers.data)]))
-        known = non_counts.without_missing(numbers)
-        self._set_aside_columns(non_counts.unlike(known.T, self.columns, self.rows, self.header))
+        known, notes = non_counts.without_missing(numbers), self.grid.notes
+        self._set_aside_columns(
+            non_counts.unlike(known.T, self.columns, self.rows, self.header, notes)
+        )
         if self.row_names is not None:
-            self._set_aside_rows(non_counts.unlike(known, self.rows, self.columns, self.row_names))
+            self._set_aside_rows(
+                non_counts.unlike(known, self.rows, self.columns, self.row_names, notes)
+            )
         lean = gene_likeness(self._row_axis()) - gene_likeness(self._column_axis())
         genes_in = self.hints.genes_in or ("rows" if lean > 0 else "columns" if lean else None)
         if genes_in == "rows":
@@ -151,7 +155,7 @@ class _Table:
     def _row_axis(self) -> Axis:
         if self.row_names is None:
             return Axis(len(self.rows))
-        return Axis.named(self.row_names[self.rows], title=self.header[self.names_at])
+        return Axis.named(self.row_names[self.rows], title=str(self.header[self.names_at]))
 
     def _column_axis(self) -> Axis:
         names = self.header[self.columns]
