@@ -41,8 +41,9 @@ class Advice:
     headline: str
     tone: Tone
     step: str
-    problem: str = ""  # a finding's own account of what is wrong
-    code: str = ""  # that finding's
+    code: str = ""  # of the finding that it rests on
+    problem: str = ""  # that finding's first sentence
+    background: str = ""  # and those between it and the step
 
 
 def advise(summary: Summary) -> Advice:
@@ -54,9 +55,10 @@ def advise(summary: Summary) -> Advice:
 def _findings(summary: Summary, wanted: Callable[[str], bool], tone: Tone) -> Iterator[Advice]:
     for finding in summary["findings"]:
         if wanted(code := finding["code"]):
-            *problem, step = _SENTENCE_END.split(finding["message"])
+            *account, step = _SENTENCE_END.split(finding["message"])
+            problem, background = " ".join(account[:1]), " ".join(account[1:])
             title = wording.finding_title(code)
-            yield Advice(title, tone, _REPAIRS.get(code, step), " ".join(problem), code)
+            yield Advice(title, tone, _REPAIRS.get(code, step), code, problem, background)
 
 
 def _wrong_input(summary: Summary) -> Iterator[Advice]:
@@ -105,10 +107,7 @@ def _special_group(summary: Summary) -> Iterator[Advice]:
     if groups := answers.special_groups(summary):
         by = wording.annotation_title(summary["within"]["by"])
         headline = f"The extra zeros are in {by} {answers.some_names(groups)}"
-        step = (
-            "See how these cells were prepared. Their genes are in the report and within.tsv "
-            "(`--out DIR`)."
-        )
+        step = "See how those cells were prepared. With `--out DIR`, the report lists their genes."
         yield Advice(headline, Tone.WARNING, step)
 
 

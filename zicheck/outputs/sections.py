@@ -54,12 +54,14 @@ def _one_screen(result: ResultData) -> list[Section]:
 
     def screen(extras: bool, most_notes: int, most_findings: int) -> list[Section]:
         left_out = len(notes[most_notes:]) + len(codes[most_findings:])
-        hint = f"--verbose gives {left_out} more notes and findings." if left_out else ""
+        rest = f"{left_out} more notes and findings" if left_out else "the details"
+        hint = f"--verbose gives {rest}."
+        why = f"{advice.problem} {advice.background * extras}".strip()
         opening = [wording.checked_in_brief(summary), *notes[:most_notes]]
         return [
             _headline(summary, advice, [" ".join(opening)]),
             *_questions(answers, codes[:most_findings], extras),
-            _next_step(advice, [hint or "--verbose gives the details."]),
+            Section(NEXT_STEP, [*filter(None, [why, advice.step])], notes=[hint]),
         ]
 
     limits = [(True, len(notes), len(codes))]
@@ -84,7 +86,7 @@ def _whole_check(result: ResultData) -> list[Section]:
         *_leading_genes(summary, result.tables["genes"]),
     ]
     sections += [_within(summary["within"])] if "within" in summary else []
-    return [*sections, *findings_list(summary), _next_step(replace(advice, problem=""))]
+    return [*sections, *findings_list(summary), Section(NEXT_STEP, [advice.step])]
 
 
 def _command_sections(result: ResultData) -> list[Section]:
@@ -115,10 +117,6 @@ def _questions(answers: Sequence[Answer], codes: list[str], extras: bool) -> lis
         lines += [f"{wording.finding_title(code)} ({code})." for code in found]
         sections.append(Section(title, lines, tone=answer.tone))
     return sections
-
-
-def _next_step(advice: Advice, notes: Sequence[str] = ()) -> Section:
-    return Section(NEXT_STEP, [*filter(None, [advice.problem]), advice.step], notes=notes)
 
 
 def findings_list(summary: Summary) -> list[Section]:

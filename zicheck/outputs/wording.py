@@ -22,7 +22,7 @@ FAMILY_NAMES = {
     "hurdle_nb": "hurdle NB",
 }
 # What each finding says, in a few words that stand beside its code.
-_FINDING_TITLES = {
+FINDING_TITLES = {
     "dispersion_convention": "The dispersion looks inverted",
     "unused_pi": "The model's pi was not used",
     "pi_sigmoid_twice": "The model's pi looks transformed twice",
@@ -139,7 +139,7 @@ def reason_words(reason: str) -> str:
 
 
 def finding_title(code: str) -> str:
-    return _FINDING_TITLES.get(code) or code.replace("_", " ").capitalize()
+    return FINDING_TITLES.get(code) or code.replace("_", " ").capitalize()
 
 
 def is_misfit(code: str) -> bool:

@@ -30,7 +30,7 @@ def _draw_series(series: Series, ax: Axes, lying: bool) -> None:
     x, y = np.asarray(series.x, float), np.asarray(series.y, float)
     size = series.size * _POINTS_PER_PIXEL
     style: dict = {"color": series.colour, "label": series.name or None}
-    line = style | {"linewidth": size, "linestyle": "--" if series.dashed else "-"}
+    line: dict = style | {"linewidth": size, "linestyle": "--" if series.dashed else "-"}
     if series.kind == "points":
         style |= {"markersize": size, "rasterized": len(x) > _MOST_VECTOR_POINTS}
         ax.plot(x, y, _MARKERS[series.marker], markeredgewidth=0, **style)

@@ -38,7 +38,7 @@ def batch_html(samples: pd.DataFrame, summaries: list[Summary]) -> str:
         link=[f"{quote(os.fsencode(name))}/report.html" for name in samples["sample"][is_checked]],
         tone=[item.tone for item in advice],
     )
-    rows = [
+    rows: list[list[str | Field]] = [
         [Field(row["sample"], row["link"], item.tone.name.lower()), *sample_fields(row)]
         for row, item in zip(checked.to_dict("records"), advice, strict=True)
     ]

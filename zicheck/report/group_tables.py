@@ -39,7 +39,7 @@ def group_tables(
     for by, groups in cell_groups(result).items():
         judged = by == summary.get("within", {}).get("by")
         found = within if judged else _with_surplus(result, by, order)
-        rows = []
+        rows: list[list[str | Field]] = []
         for group in groups.to_dict("records"):
             name, its_genes = group["group"], found.get(group["group"], order[:0])
             first = [(int(row), genes["gene"].iat[row]) for row in its_genes[:_NAMED_GENES]]

@@ -10,8 +10,8 @@ const ROW_HEIGHT = 20;
 const MARKERS = { circle: "circle", square: "square", triangle: "triangle-up" };
 const redraw = new Map();
 
-// Plotly reads some HTML in its texts, and a name must stay text.
-const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+// Plotly reads HTML and TeX in its texts, and a name must stay text.
+const plain = (text) => text.replace(/[&<>$]/g, (mark) => `&#${mark.charCodeAt(0)};`);
 
 function trace(series, lying) {
   const tips = series.genes.length ? series.genes.map(geneTip) : series.tips;

@@ -103,12 +103,8 @@ function findMatches() {
   const sorted = COLUMNS.findIndex(({ key }) => key === state.get("sort"));
   const sign = state.has("descending") ? -1 : 1;
   const [exact, ...partial] = tiers.map((rows) => rows.filter((row) => wanted.delete(row)));
-  const parts = [exact, partial.flat()];
-  if (sorted >= 0) {
-    const values = everyRow.map(COLUMNS[sorted].value);
-    for (const rows of parts) rows.sort(comparing((row) => values[row], sign));
-  }
-  [matches, unknownNames] = [parts.flat(), missing];
+  const inOrder = (rows) => (sorted < 0 ? rows : sortedBy(rows, COLUMNS[sorted].value, sign));
+  [matches, unknownNames] = [inOrder(exact).concat(inOrder([].concat(...partial))), missing];
   const headings = byId("genes").tHead.rows[0].cells;
   markSorted(headings, headings[sorted], sign);
 }
@@ -209,20 +205,19 @@ function drawGene() {
 }
 
 // Only opening a gene makes a step in the history, so that Back closes it.
-function change(values, step = false) {
+function change(values, draw, step = false) {
   for (const [key, value] of Object.entries(values)) value ? state.set(key, value) : state.delete(key);
-  if ("gene" in values) {
-    drawGene();
-  } else {
-    if (Object.keys(values).length > 1) findMatches();
-    drawTable();
-  }
+  draw();
   history[step ? "pushState" : "replaceState"](null, "", `#${state}`);
+}
+
+function select(values) {
+  change({ ...values, page: 0 }, () => { findMatches(); drawTable(); });
 }
 
 function openGene(row) {
   const gene = genes.gene[row];
-  change({ gene, repeat: exactly(gene).indexOf(row) }, openRow === null);
+  change({ gene, repeat: exactly(gene).indexOf(row) }, drawGene, openRow === null);
 }
 
 function restore() {
@@ -250,15 +245,15 @@ function saveGenes() {
 for (const { key, heading, kind } of COLUMNS) {
   const cell = byId("genes").tHead.rows[0].appendChild(element("th", "", kind));
   cell.append(element("button", heading));
-  cell.onclick = () => change({ sort: key, descending: cell.getAttribute("aria-sort") === "ascending", page: 0 });
+  cell.onclick = () => select({ sort: key, descending: cell.getAttribute("aria-sort") === "ascending" });
 }
 for (const { code, name, rows } of FILTERS) byId("verdict").add(new Option(`${name}: ${whole(rows.length)}`, code));
-byId("search").oninput = () => change({ search: byId("search").value, page: 0 });
-byId("verdict").onchange = () => change({ verdict: byId("verdict").value, page: 0 });
-byId("previous").onclick = () => change({ page: firstShown() / PAGE - 1 });
-byId("next").onclick = () => change({ page: firstShown() / PAGE + 1 });
+byId("search").oninput = () => select({ search: byId("search").value });
+byId("verdict").onchange = () => select({ verdict: byId("verdict").value });
+byId("previous").onclick = () => change({ page: firstShown() / PAGE - 1 }, drawTable);
+byId("next").onclick = () => change({ page: firstShown() / PAGE + 1 }, drawTable);
 byId("download").onclick = saveGenes;
-byId("close").onclick = () => change({ gene: "", repeat: 0 });
+byId("close").onclick = () => change({ gene: "", repeat: 0 }, drawGene);
 addEventListener("keydown", ({ key }) => key === "Escape" && openRow !== null && byId("close").click());
 addEventListener("click", (event) => {
   const [gene, question] = [event.target.closest("[data-row]"), event.target.closest(".question")];

@@ -2,7 +2,6 @@
 // What every page shares, and the sorting and saving of the tables that are written as HTML.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
 
 function element(tag, text = "", className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
@@ -28,13 +27,16 @@ function saveTable(title, rows) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-// Missing values go last in both directions.
-function comparing(valueOf, sign) {
-  return (first, second) => {
-    const [a, b] = [valueOf(first), valueOf(second)];
-    if (a === null || b === null) return (a === null) - (b === null);
-    return sign * (typeof a === "string" ? alphabetical(a, b) : a - b);
-  };
+// Text sorts without regard to case, and gene9 before gene10. Missing values always go last.
+function sortedBy(items, valueOf, sign) {
+  const natural = (text) => text.toLowerCase().replace(/\d+/g, (digits) => digits.padStart(12, "0"));
+  const keys = items.map(valueOf).map((value) => (typeof value === "string" ? natural(value) : value));
+  const order = keys.map((_, place) => place).sort((first, second) => {
+    const a = keys[first];
+    const b = keys[second];
+    return a === null || b === null ? (a === null) - (b === null) : a === b ? 0 : a < b ? -sign : sign;
+  });
+  return order.map((place) => items[place]);
 }
 
 function markSorted(headings, sorted, sign) {
@@ -68,8 +70,7 @@ for (const holder of document.querySelectorAll(".table")) {
       heading.replaceChildren(element("button", heading.textContent));
       heading.onclick = () => {
         const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-        const order = comparing((row) => cellValue(row.cells[heading.cellIndex]), sign);
-        body.append(...[...body.rows].sort(order));
+        body.append(...sortedBy([...body.rows], (row) => cellValue(row.cells[heading.cellIndex]), sign));
         markSorted(headings, heading, sign);
       };
     }
