@@ -94,3 +94,9 @@ def test_control_codes_do_not_reach_a_pipe(command, cli):
     adata.write_h5ad("names.h5ad")
     printed = cli(f"{command} names.h5ad --format tsv").out
     assert r"\x1b[2J\x9b\rx" in printed and not set(printed) & set("\x1b\x9b\r")
+
+
+def test_verbose_adds_to_the_summary_of_a_file_and_of_a_batch(cli):
+    short, whole = cli("demo.h5ad").out, cli("demo.h5ad --verbose").out
+    assert len(whole.split()) > len(short.split())
+    assert whole in cli("demo.h5ad clean.h5ad --verbose").out

@@ -27,7 +27,7 @@ Folders = Annotated[
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A folder that --out wrote.")]
 
 
-_RESULT_FLAGS = ("out", "force", "format", "fail_on", "quiet")
+_RESULT_FLAGS = ("out", "force", "format", "fail_on", "verbose", "quiet")
 
 
 class _CheckByDefault(TyperGroup):

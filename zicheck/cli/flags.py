@@ -74,6 +74,7 @@ _PANELS = {
             'Exit 4 on a verdict, a finding, poor_fit, or such as "genes_excess>10". Repeatable.',
             "CONDITION",
         ),
+        "verbose": Flag("Print every finding and table of the summary."),
         "quiet": Flag("No progress or notices; with --out, no summary."),
     },
     "Resources": {

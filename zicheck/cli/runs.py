@@ -17,7 +17,7 @@ from zicheck.outputs import files, listings
 from zicheck.outputs.folder import Destination
 from zicheck.outputs.ownership import REPORT, SAMPLES, SUMMARY
 from zicheck.outputs.samples import Summary, samples_table
-from zicheck.outputs.sections import summary_sections
+from zicheck.outputs.sections import Section, summary_sections
 from zicheck.outputs.versus import versus_sections, versus_table
 from zicheck.result import ResultData
 
@@ -33,7 +33,7 @@ def analyse(given: Given, command: str, file: str) -> int:
         options = Options(**settings(given), progress=progress)
         result = single.run(command, file, options, destination)
     main = result.tables[analysis.tables[0]]
-    _show(given, lambda: summary_sections(result), result.summary, lambda: main)
+    _show(given, lambda: summary_sections(result, "verbose" in given), result.summary, lambda: main)
     if destination:
         page = f"; open {destination.folder / REPORT}" if analysis.judges else ""
         _notice(given, f"results are in {destination.folder}{page}")
@@ -44,9 +44,12 @@ def analyse(given: Given, command: str, file: str) -> int:
 
 def batch(given: Given, *paths: str) -> int:
     rule, destination, statuses = _gate(given), _destination(given), []
+    details: list[Section] = []
 
     def finished(name: str, outcome: ResultData | Exception) -> None:
         if isinstance(outcome, ResultData):
+            if "verbose" in given:
+                details.extend(summary_sections(outcome, verbose=True))
             statuses.append(_gate_status(rule, rule.tripped, outcome.summary) if rule else 0)
             return
         streams.say_error(outcome)
@@ -58,7 +61,7 @@ def batch(given: Given, *paths: str) -> int:
         options = Options(**settings(given), progress=progress)
         summaries = run_batch(paths, given.get("samples"), options, destination, finished)
     samples = samples_table(summaries)
-    _show(given, lambda: listings.batch_sections(samples), summaries, lambda: samples)
+    _show(given, lambda: details + listings.batch_sections(samples), summaries, lambda: samples)
     if destination:
         top = destination.folder
         _notice(given, f"{top} has {SAMPLES} and a folder for each sample; open {top / REPORT}")

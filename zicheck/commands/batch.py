@@ -63,7 +63,10 @@ def run_batch(
             summaries.append(failure(sample.name, _file_of(sample.data), reason))
         finished(sample.name, outcome)
     if destination:
-        destination.write({SAMPLES: tsv_chunks(samples_table(summaries))})
+        from zicheck.report.batch import batch_html  # only a run that writes a page imports it
+
+        table = samples_table(summaries)
+        destination.write({REPORT: [batch_html(table, summaries)], SAMPLES: tsv_chunks(table)})
     return summaries
 
 
