@@ -136,7 +136,7 @@ def test_a_batch_outlives_a_bad_file_and_equal_names(cli, folder):
     assert cli("demo.h5ad clean.h5ad --out out").status == 3
     assert cli("demo.h5ad clean.h5ad --out out --force").status == 0
     left = [path for path in tree(folder / "out") if not path.startswith(("demo", "clean"))]
-    assert left == ["a_fit", "a_fit/notes.txt", "samples.tsv"]
+    assert left == ["a_fit", "a_fit/notes.txt", "report.html", "samples.tsv"]
     assert cli("gate out --fail-on isolated_excess").status == 4
 
 

@@ -81,6 +81,10 @@ def test_an_unused_option_is_named(command, keywords, cli):
     assert words in cli(f"{command} clean.h5ad {flag(name)} {'' if value is True else value}").err
 
 
+def test_the_built_in_model_uses_annotations_in_every_command(cli):
+    assert "not used" not in cli("d0 clean.h5ad --model builtin --by batch").err
+
+
 def test_force_without_out_is_named(cli):
     assert "--force was not used" in cli("d0 clean.h5ad --force").err
 

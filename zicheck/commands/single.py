@@ -70,6 +70,8 @@ def _unused_options(command: str, dataset: Dataset, options: Options) -> list[st
         for field in fields(options)
         if not uses_option(command, field.name)
     }
+    if decoder is None:  # the built-in model takes these annotations as covariates
+        reasons = {name: text for name, text in reasons.items() if name not in ("by", "within")}
     if command == "compare":
         reasons |= dict.fromkeys(("theta", "alpha", "log_theta"), "compare fits each dispersion")
     elif decoder and command != "export":
