@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import chdtrc, ndtr
 
 from zicheck.checks.zeros import ZeroChecks
 from zicheck.findings import Finding
@@ -35,13 +35,13 @@ def group_misfit(
 ) -> Iterator[Finding]:
     """`rows` are an annotation's in groups.tsv, and its groups explain the zeros of `genes`."""
     gap, z = against_the_rest(rows)
-    parts = (
-        [f"Differences between the groups of {by} explain the surplus zeros of {genes:,} genes."]
-        if genes
-        else []
-    )
+    grouping, parts = next(each for each in checks.groupings if each.by == by), []
+    if genes and 2 * _genes_that_differ(grouping, checks) >= genes:
+        parts.append(
+            f"Differences between the groups of {by} explain the surplus zeros of {genes:,} genes."
+        )
     if (clear := (z > CLEAR_D0) & (gap >= _GROUP_POINTS)).any():
-        grouping, cells = next(each for each in checks.groupings if each.by == by), checks.cells()
+        cells = checks.cells()
         surplus = cells["observed_zeros"] - cells["expected_zeros"]
         clear &= rows["group"].isin(_beyond_chance(grouping, surplus)).to_numpy()
     if clear.any():
@@ -55,6 +55,20 @@ def group_misfit(
         if grouping_name(checks.run.options.within or "") != by:
             advice += f"; `--within {shlex.quote(by)}` gives a verdict for each group"
         yield Finding("group_misfit", " ".join([*parts, f"{advice}."]))
+
+
+def _genes_that_differ(grouping: Grouping, checks: ZeroChecks) -> int:
+    """In their surplus of zeros, between the groups that are not tiny: a chi-square test."""
+    size = np.bincount(grouping.codes, minlength=len(grouping.names))
+    if (large := size >= LEAST_GROUP_CELLS).sum() < 2:
+        return 0
+    zeros, expected = (sums[large] for sums in checks.gene_sums(grouping)[:2])
+    share, size = size[large, None] / size[large].sum(), size[large].sum()
+    surplus = zeros - expected - share * (zeros - expected).sum(axis=0)
+    # The 1 keeps a zero or two from counting for much.
+    variance = share * zeros.sum(axis=0) * (1 - zeros.sum(axis=0) / size) + 1
+    p = chdtrc(len(share) - 1, (surplus**2 / variance).sum(axis=0))
+    return int((p < _FALSE_GROUPS).sum())
 
 
 def _beyond_chance(grouping: Grouping, surplus: np.ndarray) -> np.ndarray:

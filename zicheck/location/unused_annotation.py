@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 from zicheck.findings import Finding
 from zicheck.location.annotations import FileAnnotations, rank_correlation
 from zicheck.location.extra_zeros import GeneFits
-from zicheck.passes.groups import Grouping
+from zicheck.passes.groups import Grouping, grouping_name, model_annotations
 from zicheck.verdict.steps import Judgement
 from zicheck.verdict.within import still_in_excess
 
@@ -74,6 +74,8 @@ def find_unused_annotation(
     if not run.dataset.annotation_names():
         return None
     cells, used = subject.sample, {grouping.by for grouping in subject.annotations}
+    if run.decoder.info.source == "builtin":
+        used |= set(map(grouping_name, model_annotations(run)))
     most = max(_SCREENED_ENTRIES // len(cells), _CONFIRMED_GENES)
     fits = fits.take(slice(None, None, -(-len(fits.genes) // most)))
     gathered = subject.sampled.holding(fits.genes)
@@ -119,8 +121,8 @@ def _copies(numbers: np.ndarray, counts: np.ndarray, library: np.ndarray) -> boo
 
 def annotation_finding(found: dict[str, Any] | None, excess: int) -> Iterator[Finding]:
     if found:
-        number = "all" if found["genes"] == excess else f"at least {found['genes']:,}"
-        genes = f"{number} of the {excess:,} genes" if excess > 1 else "the gene"
+        number = "all" if found["genes"] == excess else f"at least {found['genes']:,} of the"
+        genes = f"{number} {excess:,} genes" if excess > 1 else "the gene"
         message = (
             f"The file's annotation {found['name']} would explain the zeros of {genes} in excess. "
             f"This hint does not change the verdict. Confirm it with `{found['command']}`."
