@@ -57,21 +57,21 @@ def versus(results: Sequence[ResultData], names: Sequence[str]) -> dict[str, Any
     held_out = np.all([run.held_out for run in runs], axis=0)
     on_held_out = held_out.sum() >= _MIN_HELD_OUT
     ranking = _ranking(runs, held_out if on_held_out else np.ones_like(held_out))
+    ranked = [runs[row["run"] - 1] for row in ranking]
     comparison = {
         "runs": [{key: run.summary[key] for key in _SHOWN if key in run.summary} for run in runs],
         "names": list(names),
-        **_recommendation(runs),
+        **_recommendation(ranked),
         "ranked_on": "held_out" if on_held_out else "all",
         "ranking": ranking,
     }
-    best, next_best = (runs[row["run"] - 1] for row in ranking[:2])
-    pair = runs if len(runs) == 2 else [best, next_best]
+    pair = runs if len(runs) == 2 else ranked[:2]
     better, reason = _better(pair[0], pair[1], held_out)
     if len({run.summary["decoder"]["latent"] for run in runs}) > 1:
         better, reason = None, "The runs treat latent states differently; give all one --latent."
     if len(runs) == 2:
         comparison |= {"loglik": _by_part(*runs), "better": better, "split": _split(*runs)}
-    comparison["best"] = best.name if better else None
+    comparison["best"] = ranked[0].name if better else None
     return comparison | {"caution": " ".join([reason, _IN_SAMPLE, *_left_out(runs, held_out)])}
 
 
@@ -93,20 +93,16 @@ def _require_same_data(first: ResultData, second: ResultData, place: str) -> Non
     raise InputError(place, f"the runs are on different data: {cause}", advice)
 
 
-def _recommendation(runs: Sequence[_Run]) -> dict[str, Any]:
-    """From the families' gains on one set of means, so that no family gains by better means.
+def _recommendation(ranked: Sequence[_Run]) -> dict[str, Any]:
+    """From the families' gains on one run's means, so that no family gains by better means.
 
-    The best means are used, since what poor ones leave unexplained looks like dispersion.
+    That run is the best one, since what poor means leave unexplained looks like dispersion.
     """
-    refitted = [(refits, run) for run in runs if (refits := run.refits)]
-    if not refitted:
+    best = next((run for run in ranked if run.refits), None)
+    if best is None:
         return {"recommended": None, "likelihood": None}
-    best = max(refitted, key=lambda each: each[0]["zinb"])[1]  # the ZINB contains the other two
-    likelihood = best.summary["likelihood"]
-    return {
-        "recommended": likelihood["recommended"],
-        "likelihood": {"means_of": best.name} | likelihood,
-    }
+    likelihood = {"means_of": best.name} | best.summary["likelihood"]
+    return {"recommended": likelihood["recommended"], "likelihood": likelihood}
 
 
 def _ranking(runs: Sequence[_Run], cells: np.ndarray) -> list[dict[str, Any]]:

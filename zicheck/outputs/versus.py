@@ -47,7 +47,7 @@ def _recommendation(comparison: Comparison) -> list[Section]:
     if not (likelihood := comparison["likelihood"]):
         return []
     lines = [
-        f"Each likelihood was refitted on the best means, those of {likelihood['means_of']}, so "
+        f"Each likelihood was refitted on the same means, those of {likelihood['means_of']}, so "
         "that none gains from a luckier training."
     ]
     if not likelihood["decisive"]:
@@ -66,15 +66,15 @@ def _pair_labels(comparison: Comparison) -> dict[str, str]:
 def _leader(comparison: Comparison) -> str:
     if "better" not in comparison:
         best = comparison["best"]
-        return f"{best} predicts best" if best else "No run is shown to predict best"
+        return f"{best} predicts held-out cells best" if best else "No run is shown to predict best"
     if not comparison["better"]:
         return "Neither run is shown to predict better"
     title = f"The {_pair_labels(comparison)[comparison['better']]} run predicts better"
     if split := comparison["split"]:
         sign = 1 if comparison["better"] == "second" else -1
-        if sign * split["from_means"] > max(sign * split["from_likelihood"], 0):
-            return f"{title}, mainly through its means"
-    return title
+        if sign * split["from_means"] > abs(split["from_likelihood"]):
+            return f"{title} on held-out cells, mainly through its means"
+    return f"{title} on held-out cells"
 
 
 def _split_in_words(comparison: Comparison) -> list[str]:

@@ -51,4 +51,4 @@ def _finish(panel: Axes, title: str) -> None:
     panel.set_title(title, fontsize=10)
     panel.set_xlabel("Log-likelihood per cell, minus the best run's")
     panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(loc="upper left", frameon=False)
+    panel.legend(frameon=False)
