@@ -3,7 +3,17 @@
 import importlib
 import sys
 
-PARTS = ("scan", "atlas", "startup", "tables", "batches", "fits", "posterior", "sweep")
+PARTS = (
+    "scan",
+    "atlas",
+    "startup",
+    "tables",
+    "batches",
+    "fits",
+    "posterior",
+    "retraining",
+    "sweep",
+)
 
 missed = False
 for part in sys.argv[1:] or PARTS:
