@@ -62,11 +62,10 @@ ANALYSES = {
 
 def uses_option(command: str, option: str) -> bool:
     """Whether a command that reads counts has any use for a field of `Options`."""
-    if command in ANALYSES:
-        return command in (analyses_using(option) or ANALYSES)
-    if command == "export" and option in ANALYSES["check"].options:  # for its layer of extra zeros
-        return option != "bootstrap"
-    return option in ("by", "within") or not (analyses_using(option) or option == "sample_name")
+    if command == "export":  # it runs a check, for its layer of extra zeros
+        return uses_option("check", option) and option not in ("bootstrap", "sample_name")
+    # `inspect` shows what a check would do.
+    return (command if command in ANALYSES else "check") in (analyses_using(option) or ANALYSES)
 
 
 def analyses_using(option: str) -> list[str]:

@@ -74,7 +74,7 @@ def _unused_options(command: str, dataset: Dataset, options: Options) -> list[st
         reasons = {name: text for name, text in reasons.items() if name not in ("by", "within")}
     if command == "compare":
         reasons |= dict.fromkeys(("theta", "alpha", "log_theta"), "compare fits each dispersion")
-    elif decoder and command != "export":
+    elif decoder and command != "export":  # an export stores these annotations
         reasons["covariates"] = "a given decoder takes none. Try --by, or --model builtin"
     if not (decoder and decoder.source == "scvi"):
         reasons["trust_model"] = "no saved model was opened"
