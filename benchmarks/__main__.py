@@ -7,6 +7,7 @@ PARTS = (
     "scan",
     "atlas",
     "startup",
+    "report",
     "tables",
     "batches",
     "fits",
