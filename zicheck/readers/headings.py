@@ -35,7 +35,7 @@ _ABOUT_CELLS = re.compile(
 _ABOUT_EITHER = re.compile(r"totals?|sum|length|start|end|chr|chromosome|strand", re.IGNORECASE)
 # Several words and no digit, as in total_counts, N_noFeature, __ambiguous or Grand Total.
 _PHRASE = re.compile(
-    r"(?=\D*$)(_|[a-z]{4,}[_ .]|.*[_ .](no[A-Z])?[a-z]{4,}([_ .]|$)|.*[a-z]{3}[_ ]\w+[a-z]{2})"
+    r"(?=\D*$)(_|[a-z]{4,}[_ .]|.*[_ ](no[A-Z])?[a-z]{4,}([_ .]|$)|.*[a-z]{3}[_ ]\w+[a-z]{2})"
 )
 _SYMBOL = re.compile(r"[A-Z0-9][A-Z0-9.-]*|[A-Z][a-z0-9.-]*|.{1,3}|.*\d.*")
 
