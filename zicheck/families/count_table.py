@@ -31,12 +31,12 @@ class TableLayout:
 
     @cached_property
     def _ratio(self) -> np.ndarray:
-        """The frequency of a positive count over that of the count before, were they geometric."""
+        """Taking the positive counts as geometric: each one's frequency over the one before."""
         return (1 - self.nonzeros / np.maximum(self.totals, 1)).clip(0.05, 1 - 1e-9)
 
     @cached_property
     def recorded(self) -> np.ndarray:
-        """How many counts, from 0 on, get records: those that would take about as much to list."""
+        """How many counts, from 0 on, get records: those that are too frequent to list."""
         ones = self.nonzeros * (1 - self._ratio) * min(MOST_CELLS / self.cells, 1)
         more = np.log(np.maximum(2 * ones / BINS, 1e-9)) / -np.log(self._ratio)
         return np.floor(2 + more).clip(1, _MOST_RECORDED_COUNTS).astype(np.int64)
@@ -47,12 +47,14 @@ class TableLayout:
         centre = (np.maximum(self.totals, 1) / self.cells).clip(max=1)
         return count_tables.first_bin_bits(centre / 2 ** (DOUBLINGS / 2))
 
-    @property
-    def nbytes(self) -> int:
-        """Listed entries count twice, since they are copied to be sorted."""
-        listed = self.nonzeros @ self._ratio ** (self.recorded - 1)
+    def nbytes(self, tables: int = 1) -> int:
+        """The memory of one of so many tables that share the cells.
+
+        The list is copied to be sorted. Once it is full, the pooled rows take as much again.
+        """
+        listed = self.nonzeros @ self._ratio ** (self.recorded - 1) / tables
         return 8 * int(
-            BINS * self.recorded.sum() + 2 * min(listed, _MOST_LISTED * len(self.totals))
+            BINS * self.recorded.sum() + min(2 * listed, 3 * _MOST_LISTED * len(self.totals))
         )
 
 
@@ -144,7 +146,7 @@ class CountTable:
 
 
 def _read(tables: list[CountTable], genes: np.ndarray) -> Rows:
-    """The rows of these tables together. They are only fit to be pooled: they lack a histogram."""
+    """The rows of these tables together. They lack a histogram until they are pooled."""
     size = np.sum([table._most_rows()[genes] for table in tables], axis=0).max(initial=1)
     data, lengths = np.zeros((len(genes), 4, size)), np.zeros(len(genes), np.int64)
     for table in tables:

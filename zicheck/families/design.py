@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-_MOST_PRODUCTS = 2**23
-_SPARSE_SHARE = 0.25  # of the cells
+_MOST_PRODUCTS = 2**23  # of pairs of columns over all cells, for them to be stored
+_SPARSE_SHARE = 0.25  # an indicator of a smaller share of the cells is summed over its members
 
 
 class Design:
-    """An intercept, and those columns [cells, k] that add to it.
+    """An intercept, and those of the columns [cells, k] that are linearly independent.
 
     Numbers are centred and scaled. Indicators of groups stay 0 and 1, which keeps them cheap.
     """
@@ -26,7 +26,7 @@ class Design:
         self._sparse = np.r_[False, (indicator & (centre < _SPARSE_SHARE))[self._kept]]
 
     def apply(self, columns: np.ndarray) -> np.ndarray:
-        """The design matrix of these or of other cells, kept within the range of these."""
+        """The design matrix of any cells. Values are clipped to the range of the fitted cells."""
         scaled = ((columns.clip(*self._range) - self._centre) / self._spread)[:, self._kept]
         return np.column_stack([np.ones(len(columns)), scaled])
 
@@ -67,12 +67,12 @@ class Design:
 
 
 def _pair_products(rows: np.ndarray) -> np.ndarray:
-    """Each pair of columns multiplied, which makes all genes' sums one matrix product."""
+    """The product of each pair of columns. All genes' Gram matrices are then one matrix product."""
     return np.concatenate([row * rows[first:] for first, row in enumerate(rows)])
 
 
 def _independent(scaled: np.ndarray) -> np.ndarray:
-    """The columns that earlier ones do not explain."""
+    """The columns that are not linear combinations of earlier ones."""
     gram = scaled.T @ scaled / len(scaled)
     kept = []
     for column in range(len(gram)):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from zicheck.families.regression import Regression
 
 SINGLE_VALUES = 100  # counts below it get a row each; then come ranges that double
-_RANGE_STEP = 0.03  # for those, cells this close in log mean are taken together
+_RANGE_STEP = 0.03  # for the ranges, cells this close in log mean are pooled
 # The first value of each class of counts.
 CLASS_STARTS = np.r_[:SINGLE_VALUES, SINGLE_VALUES * 2 ** np.arange(26)]
 
@@ -25,7 +25,10 @@ def count_classes(largest: np.ndarray) -> np.ndarray:
 
 
 class Prediction:
-    """Each cell's positive counts follow the NB component's, times a weight."""
+    """For families in which P(count) is the NB's times a weight, for every positive count.
+
+    The weight is 1 - pi, or for a hurdle its P(count > 0) over the NB's.
+    """
 
     def __init__(
         self, regression: "Regression", fit: FamilyFit, certain_zeros: np.ndarray | int = 0

@@ -1,7 +1,7 @@
 """Log-likelihoods of count families, with two derivatives, over weighted rows.
 
-A row stands for `zeros` zero counts and `positives` positive ones that sum to `counts`, all at
-one offset. A cell is a row with a single count; a bin of cells is a row with many.
+A row stands for equal counts at one offset: `zeros` zeros, or `positives` positive counts that
+sum to `counts`. A cell is a row with a weight of 1; a pool of cells is a few heavier rows.
 
 Derivatives are in eta (the log mean), alpha and kappa = -log(1 - pi). Terms that no parameter
 changes (log y! and y × offset) are left out.
@@ -91,13 +91,14 @@ def count_likelihood(
                 for k in range(width):
                     value -= zeros[k] * theta * logs[k]
                     firsts[k], seconds[k], mixed[k] = zeros[k] + positives[k], 0.0, 0.0
+            # `slope` and `bend` are the first and second derivatives of log P(0) in alpha.
             for k in range(width):
                 damping = 1.0 / (1.0 + alpha * mus[k])
                 damped = mus[k] * damping
                 slope, bend = log_zero_slopes(mus[k], alpha, logs[k], damping)
-                pull = y[k] * damping - firsts[k] * damped
-                terms[ETA * TILE + k] = pull
-                terms[ETA_ALPHA * TILE + k] = -damped * (pull + seconds[k] * slope)
+                score = y[k] * damping - firsts[k] * damped
+                terms[ETA * TILE + k] = score
+                terms[ETA_ALPHA * TILE + k] = -damped * (score + seconds[k] * slope)
                 terms[ETA_KAPPA * TILE + k] = -damped * mixed[k]
                 curvature = seconds[k] * damped - (firsts[k] + alpha * y[k]) * damping
                 terms[ETA_ETA * TILE + k] = damped * curvature

@@ -13,8 +13,8 @@ Objective = Callable[[np.ndarray, np.ndarray], Derivatives]  # of some problems,
 
 _LONGEST_STEP = 2.0
 _MAX_EVALUATIONS = 150
-_ROUNDING, _MOST_ROUNDING = 1e-14, 1e-3  # as a share of a value, and outright
-_NEGLIGIBLE_GAIN = 1e-4  # a search that stalls this close to the top has converged
+_ROUNDING, _MOST_ROUNDING = 1e-14, 1e-3  # error allowed in a value: relative, and absolute
+_NEGLIGIBLE_GAIN = 1e-4  # a search that stalls this close to the maximum has converged
 
 
 class Maximum(NamedTuple):
@@ -32,35 +32,35 @@ def maximise(
     point = np.clip(start, lower, upper)
     active = np.arange(len(point))
     best = Maximum(point, *objective(active, point), np.zeros(len(point), dtype=bool))
-    reach = np.full(len(point), _LONGEST_STEP)
+    radius = np.full(len(point), _LONGEST_STEP)
     for _ in range(_MAX_EVALUATIONS):
-        step, gain = newton_steps(best, active, lower, upper, reach)
+        step, gain = newton_steps(best, active, lower, upper, radius)
         least = tolerance + np.minimum(_ROUNDING * abs(best.value[active]), _MOST_ROUNDING)
         best.converged[active] = gain < least + _NEGLIGIBLE_GAIN
-        going = (gain >= least) & (reach[active] > 1e-10)
+        going = (gain >= least) & (radius[active] > 1e-10)
         active, step = active[going], step[going]
         if not len(active):
             break
         trial = np.clip(point[active] + step, lower[active], upper[active])
         value, gradient, hessian = objective(active, trial)
-        # Rounding in a sum of large terms must not pass for a step downhill.
+        # Rounding in a sum of large terms must not be mistaken for a step downhill.
         better = value >= best.value[active] - _ROUNDING * abs(value)
         better &= np.isfinite(hessian).all(axis=(1, 2))
-        longer = np.minimum(2 * reach[active], _LONGEST_STEP)
-        reach[active] = np.where(better, longer, abs(step).max(axis=1) / 4)
+        longer = np.minimum(2 * radius[active], _LONGEST_STEP)
+        radius[active] = np.where(better, longer, abs(step).max(axis=1) / 4)
         for kept, new in zip(best, (trial, value, gradient, hessian), strict=False):
             kept[active[better]] = new[better]
     return best
 
 
 def newton_steps(
-    at: Maximum, problems: np.ndarray, lower: np.ndarray, upper: np.ndarray, reach: np.ndarray
+    at: Maximum, problems: np.ndarray, lower: np.ndarray, upper: np.ndarray, radius: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Steps of at most `reach` that stay in bounds, and what the whole steps would gain."""
+    """Steps of at most `radius` that stay in bounds, and the gains that full steps predict."""
     size = at.point.shape[1]
     steps, gains = np.empty((len(problems), size)), np.empty(len(problems))
     work = np.empty((size + 1, size))
-    _steps(problems, at.point, at.gradient, at.hessian, lower, upper, reach, work, steps, gains)
+    _steps(problems, at.point, at.gradient, at.hessian, lower, upper, radius, work, steps, gains)
     return steps, gains
 
 
@@ -72,8 +72,8 @@ def _steps(
     hessians: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
-    reach: np.ndarray,
-    factor: np.ndarray,  # [parameters + 1, parameters]: a Cholesky factor; which are free
+    radius: np.ndarray,
+    factor: np.ndarray,  # [parameters + 1, parameters]: a Cholesky factor, then flags of free ones
     steps: np.ndarray,
     gains: np.ndarray,
 ) -> None:
@@ -83,7 +83,7 @@ def _steps(
         for i in range(size):
             room = (upper[p, i] if gradients[p, i] > 0 else lower[p, i]) - points[p, i]
             free[i] = 1.0 if room != 0 else 0.0
-        blocked = True
+        blocked = True  # a step would leave the bounds: that parameter is fixed, and all redone
         gain = 0.0
         while blocked:
             gain = 0.0
@@ -113,7 +113,7 @@ def _steps(
         for i in range(size):
             room = (upper[p, i] if step[i] > 0 else lower[p, i]) - points[p, i]
             if step[i] != 0:  # a little past a bound, so that clipping lands on it
-                share = min(share, min(reach[p], abs(room) * (1 + 1e-9) + 1e-14) / abs(step[i]))
+                share = min(share, min(radius[p], abs(room) * (1 + 1e-9) + 1e-14) / abs(step[i]))
         for i in range(size):
             step[i] *= share
         gains[row] = gain

@@ -17,10 +17,11 @@ class CountsByMean(Accumulator):
         factor = run.cells / preview.cells
         totals, nonzeros = preview.totals[run.genes], preview.nonzeros[run.genes]
         self._layout = TableLayout(run.cells, factor * totals, factor * nonzeros)
+        self._tables = min(len(run.reader.tasks()), 2)  # a task's, and the total
 
     @property
     def nbytes(self) -> int:
-        return self._layout.nbytes
+        return self._layout.nbytes(self._tables)
 
     def start(self) -> None:
         self.table = CountTable(self._layout)
