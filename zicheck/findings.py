@@ -8,6 +8,7 @@ DECODER_ALONE = "decoder_alone"  # the cause that leaves a gene's verdict open
 
 # In the order in which to repair them.
 FINDING_CODES = {
+    "empty_droplets": "Many barcodes have far too few counts to be cells.",
     "corrected_counts": "The file shows that another tool has corrected the counts.",
     "dispersion_convention": "The reciprocal of the dispersion fits far better: theta for alpha.",
     "padded_genes": "Genes that a query lacks, and scArches filled with zeros, were left out.",
@@ -16,16 +17,19 @@ FINDING_CODES = {
     "pi_above_zero_rate": "pi alone predicts more zeros than there are; it may be 1 - pi.",
     "total_misfit": "The predicted total is far from the observed one.",
     "impossible_counts": "Counts are positive where the decoder allows only zero.",
+    "frequency_misfit": "One count is far rarer or commoner than its neighbours allow.",
     "cells_with_extra_zeros": "Some cells have more extra zeros than the others.",
     "unused_annotation": "An annotation that was not named would explain genes in excess.",
     "unconfirmed_zeros": "Nothing but the decoder's means explains some genes' zeros.",
     "means_misfit": "The typical gene's predicted total is far from its observed one.",
-    "dispersion_misfit": "Many genes' zeros are explained by refitting the dispersion.",
+    "dispersion_misfit": "The variance is far off, or another theta explains many genes' zeros.",
     "library_misfit": "The misfit of the zeros follows library size.",
     "group_misfit": "The zeros of one group of cells stand out.",
     "structure_misfit": "Many genes' zeros are explained by cell structure the decoder misses.",
+    "heavy_tail": "Many counts are far larger than the decoder allows.",
     "too_many_zeros": "The decoder as given predicts clearly fewer zeros than there are.",
     "too_few_zeros": "The decoder as given predicts clearly more zeros than there are.",
+    "range_misfit": "The zeros are far off in one range of predicted means.",
     "held_out_gap": "Held-out data have clearly more excess zeros than training data.",
     "unequal_exposure": "Library sizes differ too much for moment fits.",
 }

@@ -3,20 +3,24 @@ import pytest
 from scipy import stats
 
 from tests import reference
+from zicheck.maths.gene_zeros import ROWS, tally_genes, with_power_sums
+from zicheck.maths.lanes import LANES
 from zicheck.maths.zero_law import ZeroLaw
-from zicheck.maths.zero_tables import BINS, tally_zeros
+from zicheck.maths.zero_tables import BINS, NUMBER, zero_moments
 
 
-def table_of(zero, positive):
+def tallied(zero, positive, block=None):
+    """With a `block` size, as in a large input: in float32, and by sums of powers where it can."""
     folded = np.where(zero <= positive, zero, -positive)[:, None]
-    table = np.zeros((1, BINS, 4))
-    tally_zeros(
-        *(np.zeros(folded.shape, np.uint16), folded, np.zeros((len(zero), 0), np.int32)),
-        *(np.zeros((0, 0, 0), np.uint8), np.zeros(0, np.int64), 0, table),
-        *(np.zeros((0, 0, 2, BINS, 4)), np.zeros((0, 2, BINS, 4))),
-        *(np.zeros((len(zero), 2)), np.zeros((0, 3, 1))),
-    )
-    return table
+    folded = folded.astype(np.float32 if block else float)
+    table, sums = np.zeros((1, BINS, 3)), np.zeros((ROWS, LANES))
+    for part in np.split(folded, range(block, len(folded), block) if block else 1):
+        tally_genes(abs(part), part, 0, not block, sums, table)
+    return table, sums[:, :1]
+
+
+def table_of(zero, positive, block=None):
+    return with_power_sums(*tallied(zero, positive, block))
 
 
 def random_gene(seed):
@@ -67,3 +71,36 @@ def test_replicates_follow_the_convolution(seed):
     seen = np.bincount(draws[0].astype(int), minlength=len(zero) + 1).cumsum() / number
     # The Dvoretzky-Kiefer-Wolfowitz bound at 1e-4.
     assert abs(seen - reference.zeros_law(zero, positive).cumsum()).max() < 2.23 / number**0.5
+
+
+def large_gene(seed):
+    """Means of any level and spread; often with a population, large or tiny, at another level."""
+    rng = np.random.default_rng(seed)
+    cells = int(rng.choice([600, 2_000, 6_000]))
+    mu = rng.lognormal(rng.uniform(-9, 3), rng.choice([0, 0.3, 1, 2]), cells)
+    mu[rng.random(cells) < rng.choice([0, 0.001, 0.02, 0.3])] *= rng.lognormal(0, 4)
+    zero, positive = reference.zero_and_positive(mu.clip(max=70), rng.lognormal(1, 1.5))
+    return zero, positive, int(rng.choice([100, 2_000]))
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_sums_of_powers_keep_the_moments_and_the_tails(seed):
+    zero, positive, block = large_gene(seed)
+    table = table_of(zero, positive, block)
+    assert table[..., NUMBER].sum() == len(zero)
+    np.testing.assert_allclose(np.ravel(zero_moments(table)), [zero.sum(), zero @ positive], 1e-6)
+    law = reference.zeros_law(zero, positive)
+    exact = np.array([np.cumsum(law[::-1])[::-1], np.cumsum(law)])
+    observed = np.flatnonzero(exact.min(axis=0) > 1e-100)
+    observed = observed[:: 1 + len(observed) // 60]
+    found = np.array(ZeroLaw(np.repeat(table, len(observed), axis=0)).tails(observed.astype(float)))
+    exact = exact[:, observed]
+    np.testing.assert_allclose(found[exact > 1e-12], exact[exact > 1e-12], rtol=0.01)
+    np.testing.assert_allclose(np.log(found), np.log(exact), rtol=0.02, atol=0.01)
+
+
+def test_most_entries_of_large_genes_are_not_binned():
+    shares = [
+        tallied(*gene)[0][..., NUMBER].sum() / len(gene[0]) for gene in map(large_gene, range(100))
+    ]
+    assert 0.1 < np.mean(shares) < 0.6

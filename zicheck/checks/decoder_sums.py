@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from zicheck.maths.entries import positive_loglik
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator
 from zicheck.passes.strips import Block, Strip
@@ -51,17 +50,22 @@ class CellLikelihood(Accumulator):
     def start(self) -> None:
         self._loglik: list[np.ndarray] = []
         self._zeros: list[np.ndarray] = []
+        self.by_held_out_entries = np.zeros(2)  # of the other entries, then of the held-out ones
 
     def add_block(self, block: Block) -> None:
-        self._loglik.append(positive_loglik(block.counts, block.given.mean, block.given.alpha))
+        self._loglik.append(np.zeros(len(block.library)))
         self._zeros.append(block.counts.shape[1] - np.diff(block.counts.indptr))
 
     def add_strip(self, strip: Strip) -> None:
-        self._loglik[-1] += strip.probabilities.zero_loglik
+        self._loglik[-1] += strip.likelihood.per_cell
+        if (held_out := strip.block.held_out_entries) is not None:
+            parts, loglik = held_out[:, strip.columns].ravel(), strip.likelihood.per_entry.ravel()
+            self.by_held_out_entries += np.bincount(parts, loglik, 2)
 
     def merge(self, later: Self) -> None:
         self._loglik += later._loglik
         self._zeros += later._zeros
+        self.by_held_out_entries += later.by_held_out_entries
 
     @property
     def loglik(self) -> np.ndarray:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from zicheck.blocks import LEAST_GENES_FOR_LIBRARY, DecoderInfo
 from zicheck.errors import InputError
 from zicheck.findings import Finding
-from zicheck.maths.entries import positive_loglik, zero_probabilities
+from zicheck.maths.entries import log_likelihood, zero_probabilities
+from zicheck.maths.margins import narrow
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import RUN, sample_cells
@@ -185,16 +185,16 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     if len(scale) < LEAST_GENES_FOR_LIBRARY and np.median(abs(scale - 1)) > 0.25:
         return  # a poor model gets the theta of a few genes that wrong
     mean = np.maximum(probe.mean * scale, 1e-20).astype(np.float32)
-    counts, pi = csr_array(probe.counts), probe.pi if info.family == "zinb" else None
+    counts, pi = narrow(probe.counts), probe.pi if info.family == "zinb" else None
 
     def loglik(alpha: np.ndarray) -> float:
-        zeros = zero_probabilities(probe.counts, mean, alpha, pi, quick=True).zero_loglik
-        return float((zeros + positive_loglik(counts, mean, alpha)).sum())
+        probabilities = zero_probabilities(mean, alpha, pi)
+        return float(log_likelihood(counts, mean, alpha, pi, probabilities).per_cell.sum())
 
     alpha = probe.alpha[:1] if (probe.alpha == probe.alpha[0]).all() else probe.alpha
     reciprocal = 1 / alpha.clip(1e-12, 1e12)
     given, swapped = loglik(alpha), loglik(reciprocal)
-    if (gain := swapped - given) < max(20, 0.01 * counts.nnz):
+    if (gain := swapped - given) < max(20, 0.01 * np.count_nonzero(counts)):
         return
     # A dispersion that is merely off is helped as much by values near its reciprocal.
     between, *around = map(loglik, (np.ones_like(reciprocal[:1]), reciprocal / 3, reciprocal * 3))

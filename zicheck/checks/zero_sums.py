@@ -6,14 +6,16 @@ from typing import Self
 import numpy as np
 
 from zicheck.execution import advance
+from zicheck.maths import gene_zeros
 from zicheck.maths.entries import zero_probabilities
+from zicheck.maths.lanes import padded
 from zicheck.maths.simd import aligned_zeros
 from zicheck.maths.zero_tables import (
     BINS,
+    MEAN_EDGES,
     add_probabilities,
-    bin_means,
+    tally_groups,
     tally_replicate,
-    tally_zeros,
 )
 from zicheck.passes.groups import MEAN_BINS, Grouping, bins_between
 from zicheck.passes.run import Run
@@ -22,17 +24,19 @@ from zicheck.passes.strips import Block, Strip
 
 HELD_OUT_PARTS = ("training", "held_out")
 
+_NONE_HELD_OUT = np.zeros((0, 0), np.uint8)
+
 
 class ZeroSums(Accumulator):
     """Groups are numbered: library bins, annotations' groups, held-out parts, mean bins."""
 
-    gene_tables: np.ndarray
-    crossed_tables: np.ndarray  # library bins by mean bins
-    other_tables: np.ndarray
-    gene_groups: np.ndarray
-    expected_counts: np.ndarray
     gene_replicates: np.ndarray
     group_replicates: np.ndarray
+    _gene_tables: np.ndarray
+    _gene_sums: np.ndarray
+    _crossed_tables: np.ndarray  # library bins by mean bins
+    _other_tables: np.ndarray
+    _gene_groups: np.ndarray
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class ZeroSums(Accumulator):
     ) -> None:
         self.annotations, self.library_edges = annotations, library_edges
         self.simulated, self._by_cell = simulated, by_cell
-        self._draws, self._seed = run.draws, run.options.seed
+        self._genes, self._draws, self._seed = len(run.genes), run.draws, run.options.seed
         self._library_bins = bins_between(library_edges)
         firsts = np.cumsum([self._library_bins, *(len(each.names) for each in annotations)])
         self.cell_groups = int(firsts[-1])
@@ -54,84 +58,122 @@ class ZeroSums(Accumulator):
         if run.dataset.held_out.cells is not None:
             codes.append(run.dataset.held_out.cells + firsts[-1])
         self._codes = np.array(codes, dtype=np.int32).reshape(len(codes), run.cells).T
-        genes, groups = len(run.genes), self.first_mean_bin + len(MEAN_BINS)
+        genes, groups = self._genes, self.first_mean_bin + len(MEAN_BINS)
         # Only posterior replicates have to be drawn during the scan.
         replicates = run.options.replicates * (simulated and run.draws > 0)
         self._shapes = {
-            "gene_tables": (genes, BINS, 4),
-            "crossed_tables": (self._library_bins, len(MEAN_BINS), 2, BINS, 4),
-            "other_tables": (groups, 2, BINS, 4),
-            "gene_groups": (self.cell_groups * by_gene_and_group, 3, genes),
-            "expected_counts": (genes,),
+            "_gene_tables": (genes, BINS, 3),
+            "_gene_sums": (gene_zeros.ROWS, padded(genes)),
+            "_crossed_tables": (self._library_bins, len(MEAN_BINS), 2, BINS, 4),
+            "_other_tables": (groups, 2, BINS, 4),
+            "_gene_groups": (3, self.cell_groups * by_gene_and_group, padded(genes)),
             "gene_replicates": (replicates, genes),
             "group_replicates": (replicates, groups),
         }
 
     @property
     def nbytes(self) -> int:
-        rows_of_the_table = math.prod(self._shapes["gene_groups"]) // 3
-        return 8 * sum(map(math.prod, self._shapes.values())) + 40 * rows_of_the_table
+        return 8 * sum(map(math.prod, self._shapes.values()))
 
     def start(self) -> None:
         for name, shape in self._shapes.items():
             setattr(self, name, aligned_zeros(*shape))
-        self.cell_blocks: list[np.ndarray] = []
+        self._cell_sums: list[np.ndarray] = []
+        self.impossible_counts = 0  # positive where P(0) is 1
 
     def merge(self, later: Self) -> None:
         for name in self._shapes:
             getattr(self, name).__iadd__(getattr(later, name))
-        self.cell_blocks += later.cell_blocks
+        self._cell_sums += later._cell_sums
+        self.impossible_counts += later.impossible_counts
+
+    def gene_tables(self, genes: slice) -> np.ndarray:
+        sums = self._gene_sums[:, : self._genes]
+        return gene_zeros.with_power_sums(self._gene_tables[genes], sums[:, genes])
+
+    @property
+    def expected_counts(self) -> np.ndarray:
+        return self._gene_sums[gene_zeros.MEANS, : self._genes]
 
     @property
     def group_tables(self) -> np.ndarray:
-        tables = self.other_tables.copy()
-        tables[: self._library_bins] = self.crossed_tables.sum(axis=1)
-        tables[self.first_mean_bin :] = self.crossed_tables.sum(axis=0)
+        """[groups, 2, BINS, 4]: of the positive counts, then of the zeros."""
+        tables = self._other_tables.copy()
+        tables[: self._library_bins] = self._crossed_tables.sum(axis=1)
+        tables[self.first_mean_bin :] = self._crossed_tables.sum(axis=0)
         return tables
+
+    @property
+    def gene_groups(self) -> np.ndarray:
+        """Observed zeros, expected zeros and variance, each [cell groups, genes]."""
+        return self._gene_groups[..., : self._genes]
+
+    @property
+    def cell_moments(self) -> np.ndarray:
+        """Expected zeros and variance, each [cells]."""
+        return np.concatenate(self._cell_sums).T
 
     def add_block(self, block: Block) -> None:
         self._groups = self._codes[block.span.cells]
         if self.library_edges is not None:
             bins = np.searchsorted(self.library_edges, block.library)
             self._groups = np.column_stack([bins.astype(np.int32), self._groups])
-        firsts = [self.first_mean_bin] * (self.library_edges is not None)
-        firsts += [self.cell_groups] * (block.held_out_entries is not None)
-        self._label_groups = np.array(firsts, dtype=np.int64)
-        self.cell_blocks.append(np.zeros((len(block.library) * self._by_cell, 2)))
+        self._block_sums = np.zeros((len(block.library), 2))
+        self._cell_sums += [self._block_sums] * self._by_cell
 
     def add_strip(self, strip: Strip) -> None:
-        mean = strip.mean
-        # Sums per gene and cell need only the number of zeros, unless a count can be impossible.
-        by_entry = self._groups.size or self._label_groups.size or mean.min() == 0
-        counts = strip.counts if by_entry else np.zeros(mean.shape, np.uint16)
-        labels = np.empty((len(self._label_groups), *mean.shape), dtype=np.uint8)
-        mean_bins = np.empty((0, 0), np.uint8) if self.library_edges is None else labels[0]
-        bin_means(mean, mean_bins, self.expected_counts[strip.columns])
-        if strip.block.held_out_entries is not None:
-            labels[-1] = strip.block.held_out_entries[:, strip.columns]
-        folded = self._draw_posterior(strip.block, counts, labels) if self._draws else strip.folded
-        tally_zeros(
-            *(counts, folded, self._groups, labels, self._label_groups, strip.columns.start),
-            *(self.gene_tables, self.crossed_tables, self.other_tables),
-            *(self.cell_blocks[-1], self.gene_groups),
-        )
+        block, first = strip.block, strip.columns.start
+        folded = self._draw_posterior(strip) if self._draws else strip.folded
+        # Small inputs are binned whole, so that their tails do not depend on the blocks.
+        if gene_zeros.tally_genes(
+            strip.mean, folded, first, not block.float32, self._gene_sums, self._gene_tables
+        ):
+            certain_zero = (folded == 0) & np.signbit(folded)
+            self.impossible_counts += np.count_nonzero(certain_zero & (strip.counts > 0))
+        held_out = _NONE_HELD_OUT
+        if block.held_out_entries is not None:
+            held_out = block.held_out_entries[:, strip.columns].astype(np.uint8)
+        if self._by_cell or self._groups.size or held_out.size:
+            tally_groups(
+                *(
+                    strip.counts,
+                    strip.mean,
+                    folded,
+                    self._groups,
+                    held_out,
+                    self.cell_groups,
+                    first,
+                ),
+                *(self._crossed_tables, self._other_tables, self._block_sums, self._gene_groups),
+            )
 
-    def _draw_posterior(self, block: Block, counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def _entry_labels(self, strip: Strip) -> tuple[np.ndarray, np.ndarray]:
+        """For the groupings of entries: each entry's label, and the group of label 0."""
+        labels = {}
+        if self.library_edges is not None:
+            mean = strip.mean.astype(np.float32)
+            labels[self.first_mean_bin] = sum(mean >= np.float32(edge) for edge in MEAN_EDGES)
+        if strip.block.held_out_entries is not None:
+            labels[self.cell_groups] = strip.block.held_out_entries
+        stacked = np.array([*labels.values()], np.uint8).reshape(len(labels), *strip.mean.shape)
+        return stacked, np.array([*labels], np.int64)
+
+    def _draw_posterior(self, strip: Strip) -> np.ndarray:
         """Adds the block's zeros to each replicate, and returns P(0) averaged over the draws."""
+        block, shape, labels = strip.block, strip.mean.shape, self._entry_labels(strip)
         rng = np.random.Generator(np.random.SFC64([self._seed, block.span.start]))
-        uniform, cell_zeros = np.empty(counts.shape), np.empty(len(counts))
-        zero, positive = probability_sums = np.zeros((2, *counts.shape))
+        uniform, cell_zeros = np.empty(shape), np.empty(shape[0])
+        sums = np.zeros((2, padded(uniform.size)))
         for number, draw in enumerate(block.draws(self._draws, self._seed)):
-            folded = zero_probabilities(
-                counts, draw.mean, draw.alpha, draw.pi, block.float32, loglik=False
-            ).folded
-            add_probabilities(folded, probability_sums)
+            folded = zero_probabilities(draw.mean, draw.alpha, draw.pi, block.float32).folded
+            add_probabilities(folded, sums)
             for replicate in range(number, len(self.gene_replicates), self._draws):
                 group_zeros = self.group_replicates[replicate]
                 tally_replicate(
-                    *(folded, rng.random(out=uniform), labels, self._label_groups),
+                    *(folded, rng.random(out=uniform), *labels),
                     *(cell_zeros, self.gene_replicates[replicate], group_zeros),
                 )
                 np.add.at(group_zeros, self._groups, cell_zeros[:, None])
             advance(0)
+        zero, positive = sums[:, : uniform.size].reshape(2, *shape)
         return np.where(zero <= positive, zero, -positive) / self._draws

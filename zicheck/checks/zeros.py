@@ -11,7 +11,7 @@ from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.zero_sums import HELD_OUT_PARTS, ZeroSums
 from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.zero_law import ZeroLaw
-from zicheck.maths.zero_tables import CERTAIN_ZERO, FIRST, NUMBER, RESIDUAL, zero_moments
+from zicheck.maths.zero_tables import FIRST, NUMBER, RESIDUAL, zero_moments
 from zicheck.passes.groups import MEAN_BINS, Grouping, bin_numbers
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
@@ -19,7 +19,7 @@ from zicheck.passes.scan import Scanned
 
 Columns = dict[str, Any]
 
-_UNITS_AT_ONCE = 4_096
+_UNITS_AT_ONCE = 2_048
 _HISTOGRAM_BINS = 30
 
 
@@ -100,18 +100,27 @@ class ZeroChecks:
             done += len(replicates)
         return columns | (_joined(parts) if parts else {}), replicates
 
-    def genes(self) -> Columns:
+    @cached_property
+    def _gene_checks(self) -> tuple[Columns, np.ndarray]:
+        """The genes' zero columns, and the table of all their entries together."""
         run, sums = self.run, self.sums
         observed = run.cells - self.margins.nonzeros[run.genes]
 
-        def check(start: int) -> Columns:
+        def check(start: int) -> tuple[Columns, np.ndarray]:
             some = slice(start, start + _UNITS_AT_ONCE)
-            drawn = sums.gene_replicates[:, some]
-            return self._check(sums.gene_tables[some], observed[some], drawn, 2 + start)[0]
+            tables, drawn = sums.gene_tables(some), sums.gene_replicates[:, some]
+            return self._check(tables, observed[some], drawn, 2 + start)[0], tables.sum(axis=0)
 
+        columns, tables = zip(
+            *run.local(check, range(0, len(observed), _UNITS_AT_ONCE)), strict=True
+        )
+        return _joined(columns), np.sum(tables, axis=0, keepdims=True)
+
+    def genes(self) -> Columns:
+        run, sums = self.run, self.sums
         return {
             "gene": run.dataset.genes[run.genes],
-            **_joined(run.local(check, range(0, len(observed), _UNITS_AT_ONCE))),
+            **self._gene_checks[0],
             "expected_zeros_from_average": run.cells * self._zero_at_average(),
             "total_counts": self.margins.totals[run.genes].astype(np.int64),
             "expected_counts": sums.expected_counts,
@@ -120,8 +129,7 @@ class ZeroChecks:
     def _zero_at_average(self) -> np.ndarray:
         alpha, pi = self.average.alpha[None], self.average.pi[None]
         mean = self.sums.expected_counts / self.run.cells / np.maximum(1 - pi, 1e-100)
-        counts = np.zeros(mean.shape, dtype=np.int32)
-        return unfold(zero_probabilities(counts, mean.astype(np.float32), alpha, pi).folded)[0]
+        return unfold(zero_probabilities(mean.astype(np.float32), alpha, pi).folded)[0]
 
     def _group_checks(self, groups: np.ndarray) -> Columns:
         both = self.sums.group_tables[groups]
@@ -148,7 +156,7 @@ class ZeroChecks:
     def gene_sums(self, grouping: Grouping) -> np.ndarray:
         """Observed zeros, expected zeros and variance, each [the grouping's groups, genes]."""
         first = sum(len(other.names) for other in self.groupings[: self.groupings.index(grouping)])
-        return self.sums.gene_groups[first : first + len(grouping.names)].transpose(1, 0, 2)
+        return self.sums.gene_groups[:, first : first + len(grouping.names)]
 
     def gene_groups(self) -> Columns:
         genes = self.run.dataset.genes[self.run.genes]
@@ -157,7 +165,7 @@ class ZeroChecks:
             "gene": np.repeat(genes, len(by)),
             "by": np.tile(by, len(genes)),
             "group": np.tile(group, len(genes)),
-            **discrepancy(*self.sums.gene_groups.transpose(1, 2, 0).reshape(3, -1)),
+            **discrepancy(*(sums.T.ravel() for sums in self.sums.gene_groups)),
         }
 
     def cells(self) -> Columns:
@@ -165,23 +173,21 @@ class ZeroChecks:
         return {
             "cell": self.run.dataset.cells,
             "library": self.margins.library,
-            **discrepancy(cells.observed_zeros, *np.concatenate(self.sums.cell_blocks).T),
+            **discrepancy(cells.observed_zeros, *self.sums.cell_moments),
             "loglik": cells.loglik,
             "held_out": np.full(self.run.cells, None) if held_out is None else held_out,
         }
 
-    def impossible_counts(self) -> int:
-        """Positive counts where P(0) is 1."""
-        return -int(self.sums.gene_tables[:, CERTAIN_ZERO, RESIDUAL].sum())
-
     def totals(self, genes: Columns) -> dict[str, Any]:
-        """The summary's `zeros`, `simulation` and `held_out`."""
-        table = self.sums.gene_tables.sum(axis=0, keepdims=True)
+        """The summary's `zeros`, `simulation`, `loglik_per_cell` and `held_out`."""
+        table = self._gene_checks[1]
         drawn = self.sums.gene_replicates.sum(axis=1, keepdims=True)
         total, replicates = self._check(table, genes["observed_zeros"].sum(keepdims=True), drawn, 0)
         total["entries"] = [self.run.cells * len(self.run.genes)]
         from_average = genes["expected_zeros_from_average"].sum()
-        summary = {"zeros": _zeros(total, 0) | {"expected_from_average": from_average}}
+        summary: dict[str, Any] = {
+            "zeros": _zeros(total, 0) | {"expected_from_average": from_average}
+        }
         if self.sums.simulated:
             keys = ("low", "high", "upper_tail", "lower_tail")
             summary["simulation"] = {
@@ -189,13 +195,27 @@ class ZeroChecks:
                 **{key: total[f"sim_{key}"][0] for key in keys},
                 "histogram": _histogram(replicates[0]),
             }
+        likelihood = self.scanned.get(CellLikelihood)
+        if likelihood:
+            summary["loglik_per_cell"] = likelihood.loglik.mean()
         if unit := self.run.dataset.held_out.unit:
             parts = self._group_checks(self.sums.cell_groups + np.arange(len(HELD_OUT_PARTS)))
             summary["held_out"] = {
                 **{name: _zeros(parts, row) for row, name in enumerate(HELD_OUT_PARTS)},
                 "unit": unit,
             }
+            for row, name in enumerate(HELD_OUT_PARTS if likelihood else ()):
+                summary["held_out"][name]["loglik_per_cell"] = self._part_loglik(row, parts)
         return summary
+
+    def _part_loglik(self, part: int, parts: Columns) -> float | None:
+        """Per cell; for held-out entries, per as many entries as a cell has."""
+        likelihood, held_out = self.scanned[CellLikelihood], self.run.dataset.held_out.cells
+        if not (entries := parts["entries"][part]):
+            return None
+        if held_out is not None:
+            return likelihood.loglik[held_out == part].mean()
+        return likelihood.by_held_out_entries[part] / entries * len(self.run.genes)
 
 
 def _zeros(columns: Columns, row: int) -> dict[str, Any]:

@@ -12,8 +12,11 @@ from zicheck.builtin.dispersion import fit_dispersion
 from zicheck.builtin.fit import fit_builtin
 from zicheck.catalogue import ANALYSES
 from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
-from zicheck.checks.diagnosis import diagnose, median_total_error
+from zicheck.checks.diagnosis import diagnose
 from zicheck.checks.mistakes import check_decoder
+from zicheck.checks.shape import Shape
+from zicheck.checks.shape_sums import ShapeSums
+from zicheck.checks.zero_findings import median_total_error
 from zicheck.checks.zero_sums import ZeroSums
 from zicheck.checks.zeros import ZeroChecks
 from zicheck.commands import provenance
@@ -58,7 +61,10 @@ def analyse(command: str, dataset: Dataset, options: Options) -> ResultData:
     findings = sorted(
         [*run.dataset.findings, *outcome.findings], key=lambda found: order.index(found.code)
     )
-    summary = provenance.heading(command, run, outcome.margins) | outcome.summary
+    heading = provenance.heading(command, run, outcome.margins)
+    summary = heading | outcome.summary
+    if "decoder" in outcome.summary:
+        summary["decoder"] = heading["decoder"] | outcome.summary["decoder"]
     summary |= {"findings": [asdict(found) for found in findings]} | provenance.closing(run)
     tables = {name: make_table(name, columns) for name, columns in outcome.tables.items()}
     return ResultData(
@@ -139,6 +145,8 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     ]
     if by_cell:
         accumulators.append(CellLikelihood())
+    if judged:
+        accumulators.append(ShapeSums(run))
     if judged and preview and (grid := offset_grid(run, preview)):
         accumulators.append(OffsetBins(run, grid))
     if judged and preview:
@@ -167,7 +175,7 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         summary |= judgement.verdicts
         summary["assessment"] = judgement.assessment | {
             "leading_genes": leading,
-            "median_total_error": median_total_error(checks, genes)[0],
+            "median_total_error": median_total_error(checks, genes),
         }
     if likelihood is not None:
         summary["likelihood"], tables["genes"]["zinb_gain"] = likelihood
@@ -181,5 +189,12 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         summary["within"], tables["within"] = judge_within(checks, within, annotations)
         groups = summary["within"]["groups"]
         summary["within"]["special"] = special_groups(tables["within"], tables["genes"], groups)
-    findings += diagnose(checks, tables, summary)
+    shape = Shape(checks) if judged else None
+    if shape:
+        summary |= {"shape": shape.summary, "decoder": {"median_theta": shape.median_theta}}
+        tables["genes"]["variance_ratio"] = shape.sums.variance_ratio
+        tables["decoder_frequencies"] = shape.frequencies()
+    diagnosis = diagnose(checks, shape, tables, summary)
+    summary |= diagnosis.summary if judged else {}
+    findings += diagnosis.findings
     return _Outcome(run, scanned.margins, summary, tables, findings, extra_zeros)

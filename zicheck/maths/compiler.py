@@ -19,18 +19,21 @@ from numba.core.compiler_lock import global_compiler_lock
 # Kernels never allocate, so reference counting is off: slices then cost nothing.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = _FLAGS | {"forceinline": True, "no_cpython_wrapper": True}
-_SHARED = ("compiler.py", "simd.py", "elementary.py", "nb.py")
+_SHARED = (
+    "compiler.py",
+    "lanes.py",
+    "simd.py",
+    "elementary.py",
+    "nb.py",
+    "entries.py",
+    "zero_tables.py",
+)
 _lock = threading.Lock()
 
 
 def formula(function: Callable[..., Any]) -> Callable[..., Any]:
     """A scalar formula that is inlined into kernels, with its order of operations kept."""
     return numba.njit(fastmath={"contract"}, **_INLINED)(function)
-
-
-def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A loop that is inlined into kernels, and may take its terms in any order."""
-    return numba.njit(fastmath={"contract", "reassoc"}, **_INLINED)(function)
 
 
 def kernel(writes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

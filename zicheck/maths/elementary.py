@@ -1,74 +1,93 @@
-"""exp and log as polynomials, which use SIMD lanes where the C library's functions do not."""
+"""exp and log as polynomials, for a float64 or for lanes. The C library's do not vectorise."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zicheck.maths.compiler import formula, reduction
-from zicheck.maths.simd import polynomial, reinterpret
+from zicheck.maths.compiler import formula
+from zicheck.maths.lanes import by_precision, swap_bits, where
+from zicheck.maths.simd import polynomial
+
+_LN2 = math.log(2)
 
 
-def _formulas(real: Any, whole: Any, log_terms: int, exp_terms: int) -> tuple[Any, Any, Any]:
-    """For a float type and the integer type of its size. numba widens any bare constant."""
-    digits, bias = whole(np.finfo(real).nmant), whole(np.finfo(real).maxexp - 1)
-    one, two, ln2, per_ln2 = real(1), real(2), real(math.log(2)), real(1 / math.log(2))
-    # Adding this puts a whole number, plus the bias, into the last bits of a float.
-    shifter = real(2.0 ** int(digits) + int(bias))
-    shifter_bits = real(2.0 ** int(digits)).view(whole)
-    lift = one.view(whole) - real(math.sqrt(0.5)).view(whole)
-    atanh = tuple(real(2 / (2 * k + 1)) for k in range(log_terms))
-    expm1 = tuple(real(1 / math.factorial(k)) for k in range(1, exp_terms + 1))
-    exponents, least, nothing = whole(2 * bias + 1), real((1 - bias) * math.log(2) + 0.3), real(0)
+class _Format(NamedTuple):
+    """What the formulas need to know of float32 or float64."""
 
-    def reduce_log(value: Any, minus_one: Any) -> tuple[Any, Any]:
-        """The first half of a logarithm. Two short loops overlap better than a long one."""
-        bits = reinterpret(value, whole)
-        biased = whole(whole(bits + lift) >> digits & exponents)
-        mantissa = reinterpret(whole(bits - ((biased - bias) << digits)), real)
-        exponent = reinterpret(whole(biased | shifter_bits), real) - shifter
-        excess = minus_one if biased == bias else mantissa - one
-        return exponent, excess / (two + excess)
-
-    def finish_log(exponent: Any, ratio: Any) -> Any:
-        return exponent * ln2 + ratio * polynomial(ratio * ratio, atanh)
-
-    def exp_and_complement(x: Any) -> tuple[Any, Any]:
-        """exp(x) and 1 - exp(x), both to full relative precision, short of overflow."""
-        power = np.rint(x * per_ln2)
-        rest = x - power * ln2
-        small = rest * polynomial(rest, expm1)
-        scale = reinterpret(whole(reinterpret(power + shifter, whole) << digits), real)
-        return (
-            nothing if x < least else scale + scale * small,
-            one if x < least else (one - scale) - scale * small,
-        )
-
-    return formula(reduce_log), formula(finish_log), formula(exp_and_complement)
+    digits: int  # of the mantissa, in bits
+    bias: int  # of the exponent
+    shifter: float  # adding it rounds a number, and puts that plus the bias into the last bits
+    shifter_bits: int  # of the same without the bias
+    lift: int  # adding it to the bits raises the exponent from a mantissa of sqrt(2) on
+    least_power: float  # below it, exp gives 0
+    atanh: tuple[float, ...]  # the series of 2 atanh(x) / x, in x²
+    expm1: tuple[float, ...]  # the series of (exp(x) - 1) / x
 
 
-reduce_log, finish_log, exp_and_complement = _formulas(np.float64, np.int64, 8, 10)
-reduce_log32, finish_log32, exp_and_complement32 = _formulas(np.float32, np.int32, 5, 7)
+def _format(real: Any, log_terms: int, exp_terms: int) -> _Format:
+    def bits(value: float) -> int:
+        return int(real(value).view(f"i{real().itemsize}"))
+
+    digits, bias = np.finfo(real).nmant, np.finfo(real).maxexp - 1
+    return _Format(
+        digits=digits,
+        bias=bias,
+        shifter=2.0**digits + bias,
+        shifter_bits=bits(2.0**digits),
+        lift=bits(1) - bits(math.sqrt(0.5)),
+        least_power=(1 - bias) * _LN2 + 0.3,
+        atanh=tuple(2 / (2 * k + 1) for k in range(log_terms)),
+        expm1=tuple(1 / math.factorial(k) for k in range(1, exp_terms + 1)),
+    )
+
+
+_SINGLE, _DOUBLE = _format(np.float32, 5, 7), _format(np.float64, 8, 10)
 
 
 @formula
-def log(x: float) -> float:
-    """For positive x; 0 gives -709."""
-    return finish_log(*reduce_log(x, x - 1.0))
+def _exponent(value: Any) -> Any:
+    """Of the nearest power of 2, plus the bias."""
+    form = by_precision(value, _SINGLE, _DOUBLE)
+    return (swap_bits(value) + form.lift) >> form.digits
 
 
 @formula
-def log1p(x: float) -> float:
-    return finish_log(*reduce_log(1.0 + x, x))
+def _log(biased: Any, excess: Any) -> Any:
+    """The logarithm of (1 + excess) times that power of 2."""
+    form = by_precision(excess, _SINGLE, _DOUBLE)
+    exponent = swap_bits(biased | form.shifter_bits) - form.shifter
+    ratio = excess / (2.0 + excess)
+    return exponent * _LN2 + ratio * polynomial(ratio * ratio, form.atanh)
 
 
-@reduction
-def log_of_product(values: Any, size: int) -> float:
-    """The sum of up to 1,000 logarithms, for the price of one. No value may be negative."""
-    mantissas, exponents, zeros = 1.0, np.int64(0), np.int64(0)
-    for k in range(size):
-        bits = reinterpret(values[k], np.int64)
-        mantissas *= reinterpret(bits & (2**52 - 1) | 1023 << 52, np.float64)
-        exponents += np.int64(np.uint64(bits) >> np.uint64(52))
-        zeros |= -np.int64(bits == 0)
-    return -np.inf if zeros else log(mantissas) + float(exponents - 1023 * size) * math.log(2)
+@formula
+def log(x: Any) -> Any:
+    """For positive x; in float64, 0 gives -709."""
+    form = by_precision(x, _SINGLE, _DOUBLE)
+    biased = _exponent(x) & (2 * form.bias + 1)
+    return _log(biased, swap_bits(swap_bits(x) - ((biased - form.bias) << form.digits)) - 1.0)
+
+
+@formula
+def log1p(x: Any) -> Any:
+    """For x from -1 to near the largest float. The rounding of 1 + x does not enter."""
+    form = by_precision(x, _SINGLE, _DOUBLE)
+    biased = _exponent(1.0 + x)
+    scale = swap_bits((2 * form.bias - biased) << form.digits)
+    return _log(biased, x * scale + (scale - 1.0))
+
+
+@formula
+def exp_and_complement(x: Any) -> tuple[Any, Any]:
+    """exp(x) and 1 - exp(x), both to full relative precision, short of overflow."""
+    form = by_precision(x, _SINGLE, _DOUBLE)
+    shifted = x * (1 / _LN2) + form.shifter
+    rest = x - (shifted - form.shifter) * _LN2
+    small = rest * polynomial(rest, form.expm1)
+    scale = swap_bits(swap_bits(shifted) << form.digits)
+    vanishes = x < form.least_power
+    return (
+        where(vanishes, 0.0, scale + scale * small),
+        where(vanishes, 1.0, (1.0 - scale) - scale * small),
+    )

@@ -1,195 +1,240 @@
-"""P(0) of each entry of a block, and each cell's log-likelihood.
+"""P(0) and the log-likelihood of each entry of a block of cells × genes.
 
-A probability is kept "folded": P(0) where that is at most a half, else -(1 - P(0)). Both ends
-then keep their relative precision.
+A probability is kept "folded": P(0) where that is at most a half, else -(1 - P(0)). Values near
+0 and near 1 then both keep their relative precision.
+
+`alpha` and `pi` are cells × genes, or 1 × genes where all cells share them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from zicheck.maths import elementary
 from zicheck.maths.compiler import formula, kernel
-from zicheck.maths.elementary import exp_and_complement, log, log1p, log_of_product
-from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
-from zicheck.maths.simd import TILE, find_flags, pointer, reinterpret, scratch
+from zicheck.maths.count_law import ListedEntries
+from zicheck.maths.elementary import exp_and_complement, log, log1p
+from zicheck.maths.lanes import (
+    LANES,
+    absolute,
+    by_precision,
+    convert,
+    load,
+    mask_bits,
+    store,
+    swap_bits,
+    total,
+    where,
+)
+from zicheck.maths.simd import TILE, list_bits, pointer, scratch
+
+SMALL_COUNTS = 8  # the probabilities of smaller counts follow from P(0) by a few products
+EXTREME = 1e-6  # an entry that is less likely is listed, and done on its own
 
 _NO_PI = np.zeros((0, 0))
-_ONE, _TINY = np.float32(1), np.float32(1e-15)
-_LEAST_QUICK_LOG = -3.0  # down to here, float32 gives P(0) within 1e-6
-_USUAL_COUNT = 4
-_LEAST_PRODUCT = 1e-307  # an underflow must not pass for an impossible count
-_RUN = 4 * TILE  # entries at a time, of any cells: the few that are done again then share a loop
+_MOST_FLOAT32_POWER = 3.0  # up to this -log P(0), float32 gives P(0) within 1e-6
+_LEAST_FLOAT32 = 1e-35
+_CELLS_AT_ONCE = 8
 
 
 class Probabilities(NamedTuple):
-    folded: np.ndarray  # cells × genes
-    zero_loglik: np.ndarray  # per cell: the log-likelihood but for `positive_loglik`
+    folded: np.ndarray
+    nb_zero: np.ndarray  # (1 - pi) times the NB's P(0): the chance of a zero that is not extra
+
+
+class Likelihood(NamedTuple):
+    per_entry: np.ndarray
+    per_cell: np.ndarray
+    listed: ListedEntries  # the large and the unlikely counts
+    listed_counts: np.ndarray
+    listed_loglik: np.ndarray
 
 
 def zero_probabilities(
+    mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None = None, float32: bool = False
+) -> Probabilities:
+    """With `float32`, the result is in float32 unless a probability is too small for that."""
+    arguments = mean, *kernel_parameters(alpha, pi)
+    imprecise = np.zeros((len(mean), -(-mean.shape[1] // 64)), np.int64)
+    for dtype in (np.float32, np.float64) if float32 else (np.float64,):
+        result = Probabilities(np.empty(mean.shape, dtype), np.empty(mean.shape, dtype))
+        _zero_probabilities(*arguments, *result, imprecise.view(f"u{LANES // 8}"))
+        if dtype == np.float64 or _redo_in_float64(*arguments, *result, imprecise):
+            break
+    return result
+
+
+def log_likelihood(
     counts: np.ndarray,
     mean: np.ndarray,
     alpha: np.ndarray,
     pi: np.ndarray | None,
-    quick: bool = False,
-    loglik: bool = True,
-) -> Probabilities:
-    """`quick` uses float32 where that is precise enough. Only a ZINB's loglik needs `counts`."""
-    result = Probabilities(np.empty(mean.shape), np.zeros(len(mean) * loglik))
-    pi = _NO_PI if pi is None else np.asarray(pi, dtype=np.float64)
-    least = np.float32(_LEAST_QUICK_LOG if quick and alpha.max(initial=0) < 1 / _TINY else 1)
-    rough_alpha = alpha.clip(_TINY, 1 / _TINY).astype(np.float32, copy=False)
-    counts = counts if counts.dtype == np.uint16 else (counts > 0).astype(np.uint16)
-    parameters = map(_for_runs, (_floored(alpha), rough_alpha, pi))
-    _zero_probabilities(counts, mean, *parameters, least, *result)
-    return result
-
-
-def _for_runs(values: np.ndarray) -> np.ndarray:
-    """One row that all cells share is repeated, so that a run can start at any gene."""
-    if len(values) != 1 or not values.size:
-        return values
-    return values.repeat(_RUN // values.size + 2, axis=0).reshape(1, -1)
-
-
-def positive_loglik(counts: csr_array, mean: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Per cell, the sum over positive counts of log P(y) - log P(0) under the NB."""
-    loglik = np.zeros(len(mean))
-    _positive_loglik(counts.indptr, counts.indices, counts.data, mean, _floored(alpha), loglik)
-    return loglik
+    probabilities: Probabilities,
+) -> Likelihood:
+    per_entry, per_cell = np.empty_like(probabilities.folded), np.empty(len(mean))
+    positions = np.empty(mean.size, np.int32)
+    number = _small_count_likelihood(
+        *(counts, mean, kernel_parameters(alpha, pi)[0], *probabilities),
+        *(per_entry, per_cell, positions),
+    )
+    positions = positions[:number].astype(np.intp)
+    listed, listed_counts = ListedEntries.at(positions, mean, alpha, pi), counts.take(positions)
+    loglik = listed.log_probability(listed_counts)
+    per_entry.put(positions, loglik)
+    per_cell += np.bincount(listed.cell, loglik, len(mean))
+    return Likelihood(per_entry, per_cell, listed, listed_counts, loglik)
 
 
 def unfold(folded: np.ndarray) -> np.ndarray:
     return np.where(np.signbit(folded), 1 + folded, folded)
 
 
-def _floored(alpha: np.ndarray) -> np.ndarray:
-    return np.maximum(alpha, LEAST_ALPHA, dtype=np.float64)
+def kernel_parameters(alpha: np.ndarray, pi: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Shared rows in float64, so that fewer kernels are compiled; no pi is an empty array."""
+    alpha, pi = (
+        values if len(values) > 1 else values.astype(np.float64, copy=False)
+        for values in (alpha, _NO_PI if pi is None else pi)
+    )
+    return alpha, pi
 
 
 @formula
-def _fold(zero: float, positive: float) -> float:
-    return zero if zero <= positive else -abs(positive)
+def load_parameter(values: np.ndarray, entry: int, gene: int, size: int) -> Any:
+    return load(values, gene if len(values) == 1 else entry, size)
 
 
-@kernel(writes="folded loglik")
+@formula
+def unfold_lanes(folded: Any) -> Any:
+    return where(swap_bits(folded) < 0, 1.0 + folded, folded)
+
+
+@formula
+def _minus_log_zero(mu: Any, alpha: Any) -> Any:
+    product = alpha * mu
+    return where(product < by_precision(mu, 1e-8, 1e-17), mu, log1p(product) / alpha)
+
+
+@formula
+def _fold(zero: Any, positive: Any) -> Any:
+    return where(zero <= positive, zero, positive * -1.0)
+
+
+@kernel(writes="folded nb_zero imprecise")
 def _zero_probabilities(
+    mean: np.ndarray,
+    alpha: np.ndarray,
+    pi: np.ndarray,
+    folded: np.ndarray,
+    nb_zero: np.ndarray,
+    imprecise: np.ndarray,  # [cells, whole lanes]: the `mask_bits` of what float32 gets wrong
+) -> None:
+    """In two loops: the processor overlaps the rounds of short loops, but not of a long one."""
+    cells, genes = mean.shape
+    for top in range(0, cells, _CELLS_AT_ONCE):
+        for cell in range(top, min(top + _CELLS_AT_ONCE, cells)):
+            for gene in range(0, genes, LANES):
+                entry, size = cell * genes + gene, genes - gene
+                mu = load(mean, entry, size)
+                dispersion = convert(load_parameter(alpha, entry, gene, size), folded.dtype)
+                power = _minus_log_zero(convert(mu, folded.dtype), dispersion)
+                store(folded, entry, size, power)
+                precise = (power <= _MOST_FLOAT32_POWER) & ((power > 1e-20) | (mu == 0))
+                imprecise[cell, gene // LANES] = ~mask_bits(precise)
+        for cell in range(top, min(top + _CELLS_AT_ONCE, cells)):
+            for gene in range(0, genes, LANES):
+                entry, size = cell * genes + gene, genes - gene
+                zero, positive = exp_and_complement(load(folded, entry, size) * -1.0)
+                not_extra = zero
+                if len(pi):
+                    extra = load_parameter(pi, entry, gene, size)
+                    kept = convert(1.0 - extra, folded.dtype)
+                    not_extra, positive = kept * zero, kept * positive
+                    zero = convert(extra, folded.dtype) + not_extra
+                store(folded, entry, size, _fold(zero, positive))
+                store(nb_zero, entry, size, not_extra)
+
+
+@kernel(writes="folded nb_zero")
+def _redo_in_float64(
+    mean: np.ndarray,
+    alpha: np.ndarray,
+    pi: np.ndarray,
+    folded: np.ndarray,
+    nb_zero: np.ndarray,
+    imprecise: np.ndarray,  # [cells, words]: a bit for each entry
+) -> bool:
+    """Returns False if a probability is too small for float32."""
+    cells, genes = mean.shape
+    entries, columns = scratch(2, np.int32), scratch(2, np.int32)
+    mus, alphas, pis = scratch(2, np.float64), scratch(2, np.float64), scratch(2, np.float64)
+    means, dispersions, extras = pointer(mean, 0), pointer(alpha, 0), pointer(pi, 0)
+    values, not_extras, number = pointer(folded, 0), pointer(nb_zero, 0), 0
+    for cell in range(cells):
+        for word in range(imprecise.shape[1]):
+            bits = imprecise[cell, word]
+            while bits:
+                columns[number] = 64 * word + trailing_zeros(bits)
+                entries[number] = cell * genes + columns[number]
+                bits, number = bits & (bits - 1), number + 1
+            if number < TILE and (cell, word) != (cells - 1, imprecise.shape[1] - 1):
+                continue
+            for k in range(number):
+                mus[k] = means[entries[k]]
+                alphas[k] = dispersions[columns[k] if len(alpha) == 1 else entries[k]]
+                pis[k] = extras[columns[k] if len(pi) == 1 else entries[k]] if len(pi) else 0.0
+            for k in range(0, number, LANES):
+                mu, extra = load(mus, k, number - k), load(pis, k, number - k)
+                power = _minus_log_zero(mu, load(alphas, k, number - k))
+                zero, positive = exp_and_complement(power * -1.0)
+                not_extra = (1.0 - extra) * zero
+                value = _fold(extra + not_extra, (1.0 - extra) * positive)
+                tiny = (absolute(value) < _LEAST_FLOAT32) & (mu > 0)
+                if mask_bits(tiny | (zero < _LEAST_FLOAT32)):
+                    return False
+                store(mus, k, LANES, value)
+                store(alphas, k, LANES, not_extra)
+            for k in range(number):
+                values[entries[k]], not_extras[entries[k]] = mus[k], alphas[k]
+            number = 0
+    return True
+
+
+@kernel(writes="per_entry per_cell listed")
+def _small_count_likelihood(
     counts: np.ndarray,
     mean: np.ndarray,
     alpha: np.ndarray,
-    rough_alpha: np.ndarray,
-    pi: np.ndarray,
-    least: float,  # entries with a smaller log P(0) are done again in float64
     folded: np.ndarray,
-    loglik: np.ndarray,
-) -> None:
-    genes = mean.shape[1]
-    rough, exponents = scratch(4, np.float32), scratch(4, np.float32)
-    log_zero, again = scratch(4, np.float64), scratch(8, np.float64)
-    flags, found = scratch(4, np.uint8), scratch(4, np.int32)
-    for start in range(0, mean.size, _RUN):
-        width, first = min(_RUN, mean.size - start), start % genes
-        mu, out = pointer(mean, start), pointer(folded, start)
-        dispersion = pointer(alpha, first if len(alpha) == 1 else start)
-        # A loop has the lanes of its widest type, so these keep to float32.
-        spread = pointer(rough_alpha, first if len(alpha) == 1 else start)
-        for k in range(width):
-            x = spread[k] * np.float32(mu[k])
-            exponents[k], rough[k] = elementary.reduce_log32(_ONE + x, x)
-            rough[k] += x * np.float32(0)  # an overflow becomes NaN, and is done again
-        for k in range(width):
-            rough[k] = -elementary.finish_log32(exponents[k], rough[k]) / spread[k]
-        for k in range(width):
-            exponents[k] = _fold(*elementary.exp_and_complement32(rough[k]))
-        for k in range(width):
-            flags[k] = (not rough[k] >= least) | ((rough[k] > -_TINY) & (mu[k] > 0))
-        for k in range(width):
-            out[k] = exponents[k]
-        for k in range(width if len(loglik) or len(pi) else 0):
-            log_zero[k] = rough[k]
-        number = find_flags(flags, width, found)
-        for k in range(number):
-            again[k], again[_RUN + k] = mu[found[k]], dispersion[found[k]]
-        for k in range((number + 3) & -4):
-            again[k] = -log1p(again[_RUN + k] * again[k]) / again[_RUN + k]
-        for k in range((number + 3) & -4):
-            again[_RUN + k] = _fold(*exp_and_complement(again[k]))
-        for k in range(number):
-            out[found[k]], log_zero[found[k]] = again[_RUN + k], again[k]
-        if len(pi):
-            y, extra = pointer(counts, start), pointer(pi, first if len(pi) == 1 else start)
-            for k in range(width):
-                s, high = abs(out[k]), reinterpret(out[k], np.int64) < 0
-                kept = 1.0 - extra[k]
-                mixed = extra[k] + kept * (1.0 - s if high else s)
-                out[k] = _fold(mixed, kept * (s if high else 1.0 - s))
-                from_nb = (y[k] > 0) | (extra[k] == 0)
-                term = log(kept if from_nb else mixed) + (log_zero[k] if from_nb else 0.0)
-                log_zero[k] = -np.inf if from_nb & (kept == 0) else term
-        cell = start // genes
-        for edge in range(-first if len(loglik) else width, width, genes):
-            total = 0.0
-            for k in range(max(edge, 0), min(edge + genes, width)):
-                total += log_zero[k]
-            loglik[cell] += total
-            cell += 1
-
-
-@kernel(writes="loglik")
-def _positive_loglik(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    mean: np.ndarray,
-    alpha: np.ndarray,
-    loglik: np.ndarray,
-) -> None:
-    """Three rounds over ever fewer counts: their first factors, the next ones, and the rest."""
+    nb_zero: np.ndarray,
+    per_entry: np.ndarray,
+    per_cell: np.ndarray,
+    listed: np.ndarray,  # the positions of the entries that are left out
+) -> int:
+    """Returns the number of listed entries."""
     cells, genes = mean.shape
-    flags, found = scratch(1, np.uint8), scratch(1, np.int32)
-    ys, rates, alphas = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
+    number = 0
     for cell in range(cells):
-        mu = pointer(mean, cell * genes)
-        dispersion = pointer(alpha, 0 if len(alpha) == 1 else cell * genes)
-        total = 0.0
-        for first in range(indptr[cell], indptr[cell + 1], TILE):
-            size = min(TILE, indptr[cell + 1] - first)
-            y, gene = pointer(data, first), pointer(indices, first)
-            for k in range(size):
-                rates[k], alphas[k] = mu[gene[k]], dispersion[gene[k]]
-            for k in range(size):
-                rates[k] /= 1.0 + alphas[k] * rates[k]
-                product = _factors(y[k], alphas[k], rates[k], 0, _USUAL_COUNT)
-                ys[k] = max(product, _LEAST_PRODUCT) if rates[k] > 0 else 0.0
-                flags[k] = y[k] > _USUAL_COUNT
-            total += log_of_product(ys, size)
-            size = find_flags(flags, size, found)
-            for k in range(size):
-                ys[k], rates[k], alphas[k] = y[found[k]], rates[found[k]], alphas[found[k]]
-                flags[k] = ys[k] > DIRECT_TERMS
-            for k in range(size):
-                product = _factors(ys[k], alphas[k], 1.0, _USUAL_COUNT, DIRECT_TERMS)
-                total += (ys[k] - _USUAL_COUNT) * log(rates[k]) + log(product)
-            size = find_flags(flags, size, found)
-            for k in range(size):
-                ys[k], alphas[k] = ys[found[k]], alphas[found[k]]
-            for k in range(size):
-                total += _gamma_rest(ys[k], alphas[k]) - _gamma_rest(ys[k], 1.0)
-        loglik[cell] = total
-
-
-@formula
-def _factors(y: float, alpha: float, rate: float, start: int, stop: int) -> float:
-    """The product of P(k + 1) / P(k) for k from `start` up to `stop`, and below y."""
-    product = 1.0
-    for k in range(start, stop):
-        product *= rate * (1.0 + k * alpha) * (1 / (k + 1)) if k < y else 1.0
-    return product
-
-
-@formula
-def _gamma_rest(y: float, alpha: float) -> float:
-    """G(y) - G(DIRECT_TERMS). At alpha = 1, G(y) is log y!."""
-    return gamma_antiderivative(y, alpha)[0] - gamma_antiderivative(float(DIRECT_TERMS), alpha)[0]
+        for gene in range(0, genes, LANES):
+            entry, size = cell * genes + gene, genes - gene
+            y = convert(load(counts, entry, size), folded.dtype)
+            mu = convert(load(mean, entry, size), folded.dtype)
+            dispersion = convert(load_parameter(alpha, entry, gene, size), folded.dtype)
+            rate = mu / (1.0 + dispersion * mu)
+            growth = rate * dispersion
+            chance = where(
+                y > 0, load(nb_zero, entry, size), unfold_lanes(load(folded, entry, size))
+            )
+            for k in range(SMALL_COUNTS - 1):
+                chance *= where(y > k, (rate + k * growth) * (1 / (k + 1)), 1.0)
+            left_out = (y >= SMALL_COUNTS) | (chance < EXTREME)
+            store(per_entry, entry, size, where(left_out, 1.0, chance))
+            number = list_bits(mask_bits(left_out), size, entry, listed, number)
+    for cell in range(cells):
+        sums = convert(0.0, np.float64)
+        for gene in range(0, genes, LANES):
+            chance = load(per_entry, cell * genes + gene, genes - gene)
+            loglik = log(where(chance > 0, chance, 1.0))
+            store(per_entry, cell * genes + gene, genes - gene, loglik)
+            sums += loglik
+        per_cell[cell] = total(sums)
+    return number

@@ -11,6 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from zicheck.maths.compiler import formula
+from zicheck.maths.lanes import LANES, Lanes, cast
 
 TILE = 256  # entries that a kernel works on at a time: its scratch stays in the first cache
 
@@ -55,15 +56,14 @@ def add_record(_: Any, width: Any, target: Any, slot: Any, source: Any, position
     """target[slot] += source[position] for records of `width` numbers, as one instruction."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        record = ir.VectorType(
-            context.get_data_type(target.dtype), width.literal_value
-        ).as_pointer()
-        add = builder.fadd if target.dtype == types.float64 else builder.add
-        to, of = (
-            builder.gep(builder.bitcast(base, record), [index])
-            for base, index in (arguments[1:3], arguments[3:5])
-        )
-        total = add(builder.load(to, align=8), builder.load(of, align=8))
+        def address(kind: Any, base: Any, index: Any) -> Any:
+            record = ir.VectorType(context.get_data_type(kind.dtype), width.literal_value)
+            return builder.gep(builder.bitcast(base, record.as_pointer()), [index])
+
+        to = address(target, *arguments[1:3])
+        held, new = (builder.load(at, align=4) for at in (to, address(source, *arguments[3:5])))
+        new = new if source.dtype == target.dtype else builder.fpext(new, held.type)
+        total = (builder.fadd if target.dtype == types.float64 else builder.add)(held, new)
         builder.store(total, to, align=8)
         return context.get_dummy_value()
 
@@ -119,9 +119,11 @@ def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
 @intrinsic
 def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """Estrin's scheme, unrolled: its chains are shorter than Horner's. The constant is first."""
+    kind = x if isinstance(x, Lanes) else coefficients.dtype
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         power, terms = arguments[0], cgutils.unpack_tuple(builder, arguments[1])
+        terms = [cast(context, builder, term, coefficients.dtype, kind) for term in terms]
         while len(terms) > 1:
             pairs = [
                 builder.fadd(builder.fmul(high, power, flags=_FUSED), low, flags=_FUSED)
@@ -130,7 +132,7 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
             power, terms = builder.fmul(power, power), pairs + terms[2 * len(pairs) :]
         return terms[0]
 
-    return coefficients.dtype(coefficients.dtype, coefficients), build
+    return kind(kind, coefficients), build
 
 
 @intrinsic
@@ -158,4 +160,15 @@ def find_flags(flags: Any, size: int, found: Any) -> int:
             found[number] = start + trailing_zeros(bits)
             bits &= bits - 1
             number += 1
+    return number
+
+
+@formula
+def list_bits(bits: int, size: int, start: int, found: Any, number: int) -> int:
+    """For `mask_bits`: appends start + each set lane below `size`, and returns the new length."""
+    bits &= (1 << min(size, LANES)) - 1
+    while bits:
+        found[number] = start + trailing_zeros(bits)
+        bits &= bits - 1
+        number += 1
     return number

@@ -19,45 +19,33 @@ def strip_of(block: np.ndarray, columns: slice) -> np.ndarray:
     return strip
 
 
-class DenseStrips:
-    """Of sparse counts, from left to right; in 16 bits where they fit, which halves the reading."""
-
-    def __init__(self, counts: csr_array, largest: int) -> None:
-        self._counts, self._next = counts, counts.indptr[:-1].copy()
-        self._dtype = np.uint16 if largest < 2**16 else np.int32
-
-    def take(self, columns: slice) -> np.ndarray:
-        counts = self._counts
-        strip = np.empty((counts.shape[0], columns.stop - columns.start), self._dtype)
-        _fill(counts.indptr, counts.indices, counts.data, columns.start, self._next, strip)
-        return strip
+def dense_strips(counts: csr_array, width: int, largest: int) -> list[np.ndarray]:
+    """Strips whose `width` is a power of 2; in 16 bits if the counts fit, which is quicker."""
+    cells, genes = counts.shape
+    flat = np.zeros(cells * genes, np.uint16 if largest < 2**16 else np.int32)
+    _fill(counts.indptr, counts.indices, counts.data, genes, width, flat)
+    return [
+        part.reshape(cells, -1)
+        for part in np.split(flat, range(cells * width, len(flat), cells * width))
+    ]
 
 
-@kernel(writes="places strip")
+@kernel(writes="flat")
 def _fill(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
-    first: int,
-    places: np.ndarray,  # per row: the first of its values that no earlier strip took
-    strip: np.ndarray,
+    genes: int,
+    width: int,
+    flat: np.ndarray,
 ) -> None:
-    rows, width = strip.shape
-    genes, counts = pointer(indices, 0), pointer(data, 0)
-    for row in range(rows):
-        ahead = places[min(row + _ROWS_AHEAD, rows - 1)]
-        for k in range(0, 64, 16):
-            prefetch(genes, ahead + k)
-            prefetch(counts, ahead + k)
-        target, place, end = pointer(strip, row * width), np.int64(places[row]), indptr[row + 1]
-        for k in range(width):
-            target[k] = 0
-        while place < end and genes[place] < first:
-            place += 1
-        while place < end and genes[place] < first + width:
-            target[genes[place] - first] = counts[place]
-            place += 1
-        places[row] = place
+    cells, last = len(indptr) - 1, (genes - 1) & -width
+    columns, counts, target = pointer(indices, 0), pointer(data, 0), pointer(flat, 0)
+    for cell in range(cells):
+        for place in range(indptr[cell], indptr[cell + 1]):
+            first = columns[place] & -width
+            row = cell * (genes - last if first == last else width)
+            target[first * (cells - 1) + row + columns[place]] = counts[place]
 
 
 @kernel(writes="strip")

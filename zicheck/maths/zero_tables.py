@@ -1,151 +1,140 @@
 """Tables of P(0) that stand in for the entries of a gene or a group.
 
 An entry falls in a bin of s = min(P(0), 1 - P(0)), on the side of the half where P(0) lies.
-A bin holds its entries' number, their sums of s and s², and their sum of Pearson residuals. So
-a table gives the exact mean and variance of the number of zeros, and nearly its exact law.
+A bin holds its entries' number, and their sums of s and s². So a table gives the exact mean and
+variance of the number of zeros, and nearly its exact distribution.
 """
+
+from typing import Any
 
 import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
-from zicheck.maths.simd import TILE, add_record, pointer, reinterpret, scratch
+from zicheck.maths.entries import unfold_lanes
+from zicheck.maths.lanes import (
+    LANES,
+    absolute,
+    add_to,
+    convert,
+    load,
+    square_root,
+    store,
+    store_records,
+    swap_bits,
+    total,
+    where,
+)
+from zicheck.maths.simd import add_record, pointer, scratch
 
-SIDE = 48  # bins on each side of P(0) = 1/2, nearly equal steps in the fourth root of s
-BINS = 2 * SIDE
-NUMBER, FIRST, SECOND, RESIDUAL = range(4)
-CERTAIN_ZERO = SIDE  # P(0) = 1; bin 0 is P(0) = 0. A positive count adds -1 to its RESIDUAL.
+SIDE = 48  # bins on each side of P(0) = 1/2, in nearly equal steps of the fourth root of s
+BINS = 2 * SIDE  # bin 0 is for P(0) = 0, and bin SIDE for P(0) = 1
+NUMBER, FIRST, SECOND, RESIDUAL = range(4)  # only groups have the sum of Pearson residuals
 
 MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
-_EDGES = tuple(map(np.float32, MEAN_EDGES))
-_ROOT_BIAS = np.float32(1).view(np.int32) // 4 * 3
-_STEPS = np.float32((SIDE - 1.001) / 0.875)  # which stands for the fourth root of a half
-_LEAST = 1e-37
-_GENES_AT_ONCE = 128  # their tables stay in the second cache, and their zeros fit in a byte
+_ROOT_BIAS = int(np.float32(1).view(np.int32)) // 4 * 3
+_STEPS = (SIDE - 1.001) / 0.875  # 0.875 is what `bin_of` takes for the fourth root of a half
+_GENES_AT_ONCE = 128  # so that their zeros fit in a byte
 
 
 def zero_moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of the number of zeros, for tables [..., BINS, 4]."""
+    """The mean and variance of the number of zeros, for tables [..., BINS, fields]."""
     first = table[..., FIRST]
     mean = first[..., :SIDE].sum(-1) + (table[..., SIDE:, NUMBER] - first[..., SIDE:]).sum(-1)
     return mean, (first - table[..., SECOND]).sum(-1)
 
 
 @formula
-def _near_fourth_root(s: float) -> float:
-    """A quarter of the exponent: it rises with s, is within 7%, and needs no square root."""
-    return reinterpret(np.int32((reinterpret(s, np.int32) >> 2) + _ROOT_BIAS), np.float32)
+def bin_of(folded: Any) -> Any:
+    """A quarter of a float's exponent is within 7% of its fourth root, and rises with it."""
+    s = absolute(folded)
+    root = swap_bits((swap_bits(convert(s, np.float32)) >> 2) + _ROOT_BIAS)
+    step = where(s > 0, convert(root * _STEPS, np.int32) + 1, 0)
+    return where(swap_bits(folded) < 0, step + SIDE, step)
 
 
-@formula
-def _narrowed(folded: float) -> float:
-    """For float32, which has twice the lanes, and enough digits for bins and residuals."""
-    return np.copysign(max(abs(folded), _LEAST) if folded != 0 else 0.0, folded)
-
-
-@kernel(writes="labels totals")
-def bin_means(mean: np.ndarray, labels: np.ndarray, totals: np.ndarray) -> None:
-    """Sums each gene's means, and labels entries [cells or 0, genes] by MEAN_EDGES."""
-    cells, genes = mean.shape
-    total = pointer(totals, 0)
-    for cell in range(cells):
-        mu = pointer(mean, cell * genes)
-        for gene in range(genes):
-            total[gene] += mu[gene]
-    mu, label = pointer(mean, 0), pointer(labels, 0)
-    for k in range(labels.size):
-        position = np.float32(0)  # as a byte, it would be packed after each comparison
-        for edge in range(len(MEAN_EDGES)):
-            position = np.float32(edge + 1) if np.float32(mu[k]) >= _EDGES[edge] else position
-        label[k] = np.int32(position)
-
-
-@kernel(writes="gene_tables crossed_tables group_tables cell_sums gene_groups")
-def tally_zeros(
+@kernel(writes="crossed_tables group_tables cell_sums gene_groups")
+def tally_groups(
     counts: np.ndarray,  # [cells, genes]
+    mean: np.ndarray,  # [cells, genes]
     folded: np.ndarray,  # [cells, genes]
     cell_groups: np.ndarray,  # [cells, groupings]: rows of group_tables
-    entry_labels: np.ndarray,  # [labellings, cells, genes]
-    entry_groups: np.ndarray,  # [labellings]: the row of group_tables for label 0
+    held_out: np.ndarray,  # [cells or 0, genes]: 0 or 1
+    training_group: int,  # the row of group_tables for entries that are not held out
     first_gene: int,  # of this strip, among all genes
-    gene_tables: np.ndarray,  # [all genes, BINS, 4]
-    crossed_tables: np.ndarray,  # [groups or 0, labels, 2, BINS, 4]
+    crossed_tables: np.ndarray,  # [groups or 0, mean bins, 2, BINS, 4]
     group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
-    cell_sums: np.ndarray,  # [cells or 0, 2]: expected zeros, variance
-    gene_groups: np.ndarray,  # [cell groups or 0, 3, all genes]: zeros, expected zeros, variance
+    cell_sums: np.ndarray,  # [cells, 2]: expected zeros, variance
+    gene_groups: np.ndarray,  # [3, cell groups or 0, padded genes]: zeros, expected, variance
 ) -> None:
-    """With `crossed_tables`, one addition there serves the first grouping and first labelling."""
-    cells, genes = counts.shape
-    records, moments = scratch(4, np.float64), scratch(2, np.float64)
-    signed, residuals = scratch(1, np.float32), scratch(1, np.float32)
-    gene_slots, group_slots = scratch(1, np.int32), scratch(2, np.int32)
-    grouped, crossed = len(entry_groups) + cell_groups.shape[1] > 0, min(len(crossed_tables), 1)
-    for first in range(0, genes, _GENES_AT_ONCE):
-        width = min(_GENES_AT_ONCE, genes - first)
-        tables = pointer(gene_tables, (first_gene + first) * BINS * 4)
-        for cell in range(cells):
-            y, value = pointer(counts, cell * genes + first), pointer(folded, cell * genes + first)
-            if len(cell_sums) or len(gene_groups):
-                expected = variance = 0.0
-                for k in range(width):
-                    s, signed[k] = abs(value[k]), _narrowed(value[k])
-                    p = 1.0 - s if reinterpret(value[k], np.int64) < 0 else s
-                    moments[k], moments[TILE + k] = p, s - s * s
-                    expected += p
-                    variance += s - s * s
-                if len(cell_sums):
-                    cell_sums[cell, 0] += expected
-                    cell_sums[cell, 1] += variance
-            else:
-                for k in range(width):
-                    signed[k] = _narrowed(value[k])
-            for k in range(width):
-                high = reinterpret(signed[k], np.int32) < 0
-                step = np.int32(_near_fourth_root(abs(signed[k])) * _STEPS)
-                slot = np.int32(step + (signed[k] != 0) + SIDE * high)
-                gene_slots[k], group_slots[k] = slot + BINS * k, slot + BINS * (y[k] == 0)
-                residuals[k] = np.float32(y[k] == 0) - np.float32(high) - signed[k]
-            for k in range(width if grouped else 0):
-                spread = abs(signed[k]) - signed[k] * signed[k]
-                residuals[k] /= np.sqrt(spread + np.float32(spread == 0))
-            for k in range(width):
-                s = abs(value[k])
-                records[4 * k + NUMBER], records[4 * k + RESIDUAL] = 1.0, residuals[k]
-                records[4 * k + FIRST], records[4 * k + SECOND] = s, s * s
-            for k in range(width):
-                add_record(4, tables, gene_slots[k], records, k)
-            for labelling in range(len(entry_groups)):
-                label = pointer(entry_labels, (labelling * cells + cell) * genes + first)
-                table = pointer(group_tables, entry_groups[labelling] * 2 * BINS * 4)
-                if labelling < crossed:
-                    start = cell_groups[cell, 0] * crossed_tables.shape[1] * 2 * BINS * 4
-                    table = pointer(crossed_tables, start)
-                for k in range(width):
-                    group_slots[TILE + k] = label[k] * 2 * BINS + group_slots[k]
-                for k in range(width):
-                    add_record(4, table, group_slots[TILE + k], records, k)
+    """With `crossed_tables`, one addition there serves the first grouping and the mean bins."""
+    cells, genes = folded.shape
+    records, bins, crossed_bins = (
+        scratch(2, folded.dtype),
+        scratch(1, np.int32),
+        scratch(1, np.int32),
+    )
+    moments = scratch(2, np.float64)  # as in gene_groups
+    crossed, by_gene = min(len(crossed_tables), 1), gene_groups.shape[1]
+    grouped = cell_groups.shape[1] + len(held_out) > 0
+    for cell in range(cells):
+        expected = variance = convert(0.0, np.float64)
+        for first in range(0, genes, _GENES_AT_ONCE):
+            width, start = min(_GENES_AT_ONCE, genes - first), cell * genes + first
+            for k in range(0, width, LANES):
+                value = load(folded, start + k, width - k)
+                s = absolute(value)
+                spread = s - s * s
+                chance = unfold_lanes(convert(value, np.float64))
+                expected += chance
+                variance += spread
+                if not grouped:
+                    continue
+                is_zero = load(counts, start + k, width - k) == 0
+                store(moments, k, LANES, is_zero)
+                store(moments, _GENES_AT_ONCE + k, LANES, chance)
+                store(moments, 2 * _GENES_AT_ONCE + k, LANES, spread)
+                surprise = convert(is_zero, folded.dtype) - (swap_bits(value) < 0) - value
+                residual = surprise / square_root(where(s > 0, spread, 1.0))
+                store_records(records, 4 * k, (convert(1.0, folded.dtype), s, s * s, residual))
+                slot = bin_of(value)
+                slot = where(is_zero, slot + BINS, slot)
+                store(bins, k, LANES, slot)
+                mu = convert(load(mean, start + k, width - k), np.float32)
+                for edge in range(len(MEAN_EDGES)):
+                    slot = where(mu >= MEAN_EDGES[edge], slot + 2 * BINS, slot)
+                store(crossed_bins, k, LANES, slot)
             for grouping in range(cell_groups.shape[1]):
                 group = cell_groups[cell, grouping]
-                table = pointer(group_tables, group * 2 * BINS * 4)
-                for k in range(width if grouping >= crossed else 0):
-                    add_record(4, table, group_slots[k], records, k)
-                if group < len(gene_groups):
-                    stride = gene_groups.shape[2]
-                    sums = pointer(gene_groups, group * 3 * stride + first_gene + first)
-                    for k in range(width):
-                        sums[k] += y[k] == 0
-                        sums[stride + k] += moments[k]
-                        sums[2 * stride + k] += moments[TILE + k]
+                table, slots = pointer(group_tables, group * 2 * BINS * 4), bins
+                if grouping < crossed:
+                    table = pointer(crossed_tables, group * crossed_tables.shape[1] * 2 * BINS * 4)
+                    slots = crossed_bins
+                for k in range(width):
+                    add_record(4, table, slots[k], records, k)
+                for moment in range(3 if group < by_gene else 0):
+                    row = (moment * by_gene + group) * gene_groups.shape[2] + first_gene + first
+                    for k in range(0, width, LANES):
+                        add_to(
+                            gene_groups, row + k, load(moments, moment * _GENES_AT_ONCE + k, LANES)
+                        )
+            table, part = (
+                pointer(group_tables, training_group * 2 * BINS * 4),
+                pointer(held_out, start),
+            )
+            for k in range(width if len(held_out) else 0):
+                add_record(4, table, bins[k] + 2 * BINS * np.int64(part[k]), records, k)
+        cell_sums[cell, 0] += total(expected)
+        cell_sums[cell, 1] += total(variance)
 
 
 @kernel(writes="sums")
 def add_probabilities(folded: np.ndarray, sums: np.ndarray) -> None:
-    """Adds P(0) and 1 - P(0) to sums [2, cells, genes]."""
-    value, zero, positive = pointer(folded, 0), pointer(sums, 0), pointer(sums, folded.size)
-    for k in range(folded.size):
-        s, high = abs(value[k]), reinterpret(value[k], np.int64) < 0
-        zero[k] += 1.0 - s if high else s
-        positive[k] += s if high else 1.0 - s
+    """Adds P(0) and 1 - P(0) to sums [2, padded entries]."""
+    for entry in range(0, folded.size, LANES):
+        value = convert(load(folded, entry, folded.size - entry), np.float64)
+        add_to(sums, entry, unfold_lanes(value))
+        add_to(sums, sums.shape[1] + entry, unfold_lanes(value * -1.0))
 
 
 @kernel(writes="cell_zeros gene_zeros label_zeros")
@@ -153,7 +142,7 @@ def tally_replicate(
     folded: np.ndarray,  # [cells, genes]
     uniform: np.ndarray,  # [cells, genes]
     entry_labels: np.ndarray,  # [labellings, cells, genes]
-    entry_groups: np.ndarray,  # [labellings]
+    entry_groups: np.ndarray,  # [labellings]: the group of label 0
     cell_zeros: np.ndarray,  # [cells]
     gene_zeros: np.ndarray,  # [genes]
     label_zeros: np.ndarray,  # [groups]
@@ -162,15 +151,15 @@ def tally_replicate(
     cells, genes = folded.shape
     drawn = scratch(1, np.int32)
     for cell in range(cells):
-        total = 0
+        in_cell = 0
         for first in range(0, genes, _GENES_AT_ONCE):
             width, start = min(_GENES_AT_ONCE, genes - first), cell * genes + first
             value, chance = pointer(folded, start), pointer(uniform, start)
             zeros = pointer(gene_zeros, first)
             for k in range(width):
-                drawn[k] = (chance[k] < abs(value[k])) != (reinterpret(value[k], np.int64) < 0)
+                drawn[k] = (chance[k] < abs(value[k])) != (swap_bits(value[k]) < 0)
                 zeros[k] += drawn[k]
-                total += drawn[k]
+                in_cell += drawn[k]
             for labelling in range(len(entry_groups)):
                 label = pointer(entry_labels, labelling * cells * genes + start)
                 packed = np.int64(0)  # a byte for each of the eight labels
@@ -179,4 +168,4 @@ def tally_replicate(
                 for position in range(len(MEAN_EDGES) + 1):
                     group = entry_groups[labelling] + position
                     label_zeros[group] += packed >> (8 * position) & 255
-        cell_zeros[cell] = total
+        cell_zeros[cell] = in_cell

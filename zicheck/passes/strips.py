@@ -12,13 +12,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.blocks import Parameters, PosteriorDecoder
-from zicheck.maths.entries import Probabilities, zero_probabilities
-from zicheck.maths.strips import DenseStrips, strip_of
+from zicheck.maths.entries import Likelihood, Probabilities, log_likelihood, zero_probabilities
+from zicheck.maths.strips import dense_strips, strip_of
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.margins import Margins
 
 # A strip is narrow, so that its entries and its genes' sums stay in the processor's cache.
-_STRIP_ENTRIES, _STRIP_STEP = 2**18, 128
+_STRIP_ENTRIES, _LEAST_WIDTH = 2**18, 128
 
 
 class Block:
@@ -38,7 +38,10 @@ class Block:
         self.library = margins.add(all_counts)
         self.counts = all_counts if chosen_genes is None else all_counts[:, chosen_genes]
         self.given = self._of_chosen_genes(reader.parameters(span, all_counts))
-        self.dense = DenseStrips(self.counts, margins.largest)
+        self._largest = margins.largest
+        cells, genes = self.counts.shape
+        wanted = 2 * genes if reader.draws_parameters else _STRIP_ENTRIES // cells
+        self._width = 1 << max(wanted, _LEAST_WIDTH).bit_length() - 1
 
     def _of_chosen_genes(self, parameters: Parameters) -> Parameters:
         return parameters if self._chosen is None else parameters.for_genes(self._chosen)
@@ -56,12 +59,17 @@ class Block:
         decoder = cast(PosteriorDecoder, self._reader.decoder)
         return map(self._of_chosen_genes, decoder.draws(*self.span, self._all_counts, number, seed))
 
+    @cached_property
+    def _dense_strips(self) -> list[np.ndarray]:
+        return dense_strips(self.counts, self._width, self._largest)
+
+    def dense_counts(self, columns: slice) -> np.ndarray:
+        return self._dense_strips[columns.start // self._width]
+
     def strips(self) -> Iterator["Strip"]:
-        cells, genes = self.counts.shape
-        step = max(_STRIP_ENTRIES // cells // _STRIP_STEP, 1) * _STRIP_STEP
-        step = genes if self._reader.draws_parameters else step
-        for start in range(0, genes, step):
-            yield Strip(self, slice(start, min(start + step, genes)))
+        genes = self.counts.shape[1]
+        for start in range(0, genes, self._width):
+            yield Strip(self, slice(start, min(start + self._width, genes)))
 
 
 class Strip:
@@ -77,7 +85,7 @@ class Strip:
     @cached_property
     def counts(self) -> np.ndarray:
         """uint16 where they fit, else int32."""
-        return self.block.dense.take(self.columns)
+        return self.block.dense_counts(self.columns)
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -87,10 +95,14 @@ class Strip:
     @cached_property
     def probabilities(self) -> Probabilities:
         given = self.given
-        counts = np.zeros(given.mean.shape, np.uint16) if given.pi is None else self.counts
-        return zero_probabilities(counts, given.mean, given.alpha, given.pi, self.block.float32)
+        return zero_probabilities(given.mean, given.alpha, given.pi, self.block.float32)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        given = self.given
+        return log_likelihood(self.counts, given.mean, given.alpha, given.pi, self.probabilities)
 
     @property
     def folded(self) -> np.ndarray:
-        """P(0) at fixed latent states where it is at most a half, else -(1 - P(0))."""
+        """P(0) where it is at most a half, else -(1 - P(0)); float32 on most large inputs."""
         return self.probabilities.folded

@@ -92,7 +92,6 @@ def expected_zeros(
     rows = regression.rows
     log_mean = (rows.data[:, OFFSET] + regression.linear(coefficients)).clip(max=60)
     mean = np.exp(log_mean.astype(np.float32)).T
-    no_counts = np.empty((0, 0), np.int32)
-    zero = unfold(zero_probabilities(no_counts, mean, alpha[None], None, loglik=False).folded).T
+    zero = unfold(zero_probabilities(mean, alpha[None]).folded).T
     sums = [np.vecdot(rows.weights, zero), np.vecdot(rows.weights, zero * (1 - zero))]
     return np.array(sums) / np.maximum(rows.weights.sum(axis=1), 1)

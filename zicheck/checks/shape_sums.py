@@ -1,0 +1,121 @@
+"""The accumulator of each gene's whole distribution: its frequencies, variance and upper tail."""
+
+from typing import Self
+
+import numpy as np
+
+from zicheck.maths import count_classes
+from zicheck.maths.count_classes import (
+    CLASS_STARTS,
+    EXPECTED,
+    NEGLIGIBLE_TAIL,
+    OBSERVED,
+    SINGLE_COUNTS,
+    SQUARE_VARIANCE,
+    SQUARED_ERROR,
+    SUMMED_CLASSES,
+    VARIANCE,
+    class_of,
+)
+from zicheck.maths.count_law import ListedEntries
+from zicheck.maths.entries import EXTREME, kernel_parameters
+from zicheck.maths.lanes import padded
+from zicheck.passes.run import Run
+from zicheck.passes.scan import Accumulator
+from zicheck.passes.strips import Block, Strip
+
+_TAIL_CELLS = 20_000  # about so many cells divide the expected large counts among their classes
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period in the cells
+
+
+class ShapeSums(Accumulator):
+    def __init__(self, run: Run) -> None:
+        self._genes, self._tail_share = len(run.genes), _TAIL_CELLS / run.cells
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * (count_classes.ROWS + 2 * len(CLASS_STARTS) + 1) * self._genes
+
+    def start(self) -> None:
+        self._sums = np.zeros((count_classes.ROWS, padded(self._genes)))
+        self._tails = np.zeros((len(CLASS_STARTS), padded(self._genes)))
+        self._large = np.zeros((self._genes, len(CLASS_STARTS)), np.int64)
+        self.extreme_counts = np.zeros(self._genes, np.int64)
+
+    def merge(self, later: Self) -> None:
+        self._sums += later._sums
+        self._tails += later._tails
+        self._large += later._large
+        self.extreme_counts += later.extreme_counts
+
+    def add_block(self, block: Block) -> None:
+        spread = np.arange(*block.span) * _GOLDEN_RATIO % 1
+        self._tail_cells = np.flatnonzero(spread < self._tail_share)
+
+    def add_strip(self, strip: Strip) -> None:
+        given = strip.given
+        count_classes.tally_small_counts(
+            *(strip.counts, given.mean, *kernel_parameters(given.alpha, given.pi)),
+            *(*strip.probabilities, strip.columns.start, self._sums),
+        )
+        self._add_listed_counts(strip)
+        self._add_expected_tails(strip)
+
+    def _add_listed_counts(self, strip: Strip) -> None:
+        listed, counts, loglik = strip.likelihood[2:]
+        large = self._large[strip.columns].reshape(-1)
+        large += np.bincount(
+            listed.gene * len(CLASS_STARTS) + class_of(counts), minlength=len(large)
+        )
+        # A count's upper tail is at least its own probability. Impossible ones are told apart.
+        unlikely = (loglik < np.log(EXTREME)) & (loglik > -np.inf) & (counts > listed.mean)
+        if unlikely.any():
+            listed = listed.only(unlikely)
+            extreme = listed.gene[listed.upper_tail(counts[unlikely]) < EXTREME]
+            np.add.at(self.extreme_counts[strip.columns], extreme, 1)
+
+    def _add_expected_tails(self, strip: Strip) -> None:
+        given, tails = strip.given, self._tails[:, strip.columns]
+        positions = np.empty(len(self._tail_cells) * tails.shape[1], np.int64)
+        number = count_classes.tally_tails(
+            *(self._tail_cells, given.mean, kernel_parameters(given.alpha, None)[0]),
+            *(*strip.probabilities, strip.columns.start, self._tails, positions),
+        )
+        if not number:
+            return
+        listed = ListedEntries.at(positions[:number], given.mean, given.alpha, given.pi)
+        for row in range(SINGLE_COUNTS + SUMMED_CLASSES + 1, len(CLASS_STARTS)):
+            tail = listed.upper_tail(CLASS_STARTS[row])
+            tails[row] += np.bincount(listed.gene, tail, tails.shape[1])
+            goes_on = tail > NEGLIGIBLE_TAIL
+            if not goes_on.any():
+                break
+            listed = listed if goes_on.all() else listed.only(goes_on)
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The cells in each class of counts, [genes, classes]."""
+        cells = self._large.copy()
+        cells[:, : SINGLE_COUNTS + 1] = self._sums[OBSERVED:EXPECTED, : self._genes].T
+        return cells
+
+    @property
+    def expected(self) -> np.ndarray:
+        """The same under the decoder."""
+        sums = self._sums[EXPECTED:SQUARED_ERROR, : self._genes].T.clip(0)
+        tails = np.minimum.accumulate(self._tails[SINGLE_COUNTS:, : self._genes].T.clip(0), axis=1)
+        tails[tails[:, 0] == 0, 0] = 1
+        shares = -np.diff(tails / tails[:, :1], axis=1, append=0)
+        return np.hstack([sums[:, :-1], sums[:, -1:] * abs(shares)])
+
+    @property
+    def variance_ratio(self) -> np.ndarray:
+        """Each gene's summed squared distances from the decoder's means, over their expectation."""
+        squares, variance = self._sums[[SQUARED_ERROR, VARIANCE], : self._genes]
+        return squares / np.where(variance > 0, variance, np.nan)
+
+    @property
+    def variance_ratio_error(self) -> np.ndarray:
+        """Its standard error if the decoder is right."""
+        spread, variance = self._sums[[SQUARE_VARIANCE, VARIANCE], : self._genes]
+        return np.sqrt(spread) / np.where(variance > 0, variance, np.nan)
