@@ -15,6 +15,7 @@ from zicheck.storage.matrices import Matrix, dense, in_memory
 from zicheck.storage.rearranged import selected, transposed
 from zicheck.storage.resources import Budget
 
+_CERTAIN, _SAME_SIZE = 2, 1
 _OTHER_NAMES = re.compile(
     r"(?i)(ensembl[ _.]?)?(gene|feature)[ _.]?(id|symbol|name)s?|symbols?|accession|ensembl(_?id)?"
 )
@@ -27,11 +28,11 @@ class Dimension:
         self.kind = kind
         self.axis = axis
         self.kept: np.ndarray | None = None  # positions in the counts; None is all
-        self.leader: Axis | None = None  # the means' axis, which an axis without names may follow
+        self.means_axis: Axis | None = None  # an axis without names may be in its order
         self._source = source
         self._budget = budget
         self._matches: dict[Axis, np.ndarray | None] = {axis: None}
-        self._spelt: dict[Axis, tuple[pd.Index, pd.Index] | None] = {}
+        self._comparable: dict[Axis, tuple[pd.Index, pd.Index] | None] = {}
 
     @property
     def size(self) -> int:
@@ -44,19 +45,19 @@ class Dimension:
             names = np.array(list(map(str, range(self.axis.size))), dtype=object)
         return names if self.kept is None else names[self.kept]
 
-    def fit(self, axis: Axis) -> int:
-        """2 if the axis is surely this one, 1 if its size allows it, else 0."""
+    def agreement(self, axis: Axis) -> int:
+        """How strongly the axis appears to be this one; 0 if it cannot be."""
         if axis is self.axis or axis.kind == self.kind:
-            return 2
+            return _CERTAIN
         if axis.kind:
             return 0
-        if axis.has_names and self._shared(axis):
-            return 2
-        sizes = (self.axis.size, self.leader.size if self.leader else None)
-        return int(axis.size in sizes)
+        if axis.has_names and self._comparable_names(axis):
+            return _CERTAIN
+        sizes = (self.axis.size, self.means_axis.size if self.means_axis else None)
+        return _SAME_SIZE if axis.size in sizes else 0
 
-    def narrow(self, place: str, axis: Axis) -> None:
-        """Keeps only what the axis has too."""
+    def keep_shared(self, place: str, axis: Axis) -> None:
+        """Keeps only the cells or genes that the axis also has."""
         found = self._match(place, axis)
         if found is not None and (found < 0).any():
             present = np.flatnonzero(found >= 0)
@@ -65,7 +66,7 @@ class Dimension:
                 problem = f"shares no {self.kind} with the other parameters"
                 raise InputError(place, problem, "Give parameters of one model.")
 
-    def adopt(self, place: str, axis: Axis) -> None:
+    def keep_exactly(self, place: str, axis: Axis) -> None:
         """Keeps exactly the names of the axis, in its order."""
         found = self._match(place, axis)
         if found is None:
@@ -90,16 +91,16 @@ class Dimension:
 
     def _match(self, place: str, axis: Axis) -> np.ndarray | None:
         if axis not in self._matches:
-            self._matches[axis] = self._first_match(place, axis)
+            self._matches[axis] = self._find_match(place, axis)
         return self._matches[axis]
 
-    def _first_match(self, place: str, axis: Axis) -> np.ndarray | None:
+    def _find_match(self, place: str, axis: Axis) -> np.ndarray | None:
         ours, theirs = self.axis.names, axis.names
         if ours is None or theirs is None:
             return self._by_position(place, axis)
         if np.array_equal(ours, theirs):
             return None
-        shared = self._shared(axis)
+        shared = self._comparable_names(axis)
         numbered = not self.axis.has_names, not axis.has_names
         if all(numbered):
             return self._by_position(place, axis)
@@ -119,9 +120,9 @@ class Dimension:
         return match_names(mine, other, place, self.kind)
 
     def _by_position(self, place: str, axis: Axis) -> np.ndarray | None:
-        leader = self.leader
-        if leader is not None and leader is not axis and axis.size == leader.size:
-            order = self._match(place, leader)
+        means_axis = self.means_axis
+        if means_axis is not None and means_axis is not axis and axis.size == means_axis.size:
+            order = self._match(place, means_axis)
             if order is not None and axis.size == self.axis.size:
                 problem = f"has no names, and the means have their {self.kind} in another order"
                 advice = f"Store it with the names of its {self.kind}."
@@ -134,17 +135,17 @@ class Dimension:
         return None
 
     def _by_names_of_means(self, place: str, axis: Axis) -> np.ndarray | None:
-        """They stand for the names that the counts lack."""
-        leader = self.leader
-        if leader and leader.has_names and axis.has_names and not self.axis.has_names:
-            return Dimension(self.kind, leader, None, self._budget).positions(place, axis)
+        """Where the counts have no names, matches the axis to the names of the means."""
+        means_axis = self.means_axis
+        if means_axis and means_axis.has_names and axis.has_names and not self.axis.has_names:
+            return Dimension(self.kind, means_axis, None, self._budget).positions(place, axis)
         return None
 
-    def _shared(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
-        """Both sets of names in the spelling that matches most, if that is at least half."""
-        if axis not in self._spelt:
-            self._spelt[axis] = self._best_spelling(axis)
-        return self._spelt[axis]
+    def _comparable_names(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
+        """Both lists, in the spelling in which most names match; None if under half do."""
+        if axis not in self._comparable:
+            self._comparable[axis] = self._best_spelling(axis)
+        return self._comparable[axis]
 
     def _best_spelling(self, axis: Axis) -> tuple[pd.Index, pd.Index] | None:
         best, most = None, (min(axis.size, self.axis.size) - 1) // 2
@@ -197,8 +198,8 @@ def as_matrix(column: Element, gene: Axis, budget: Budget) -> Element:
 
 
 @dataclass(frozen=True)
-class Placed:
-    """An element with its axes told apart. It may lack either, or both."""
+class Oriented:
+    """An element, with which axis is its cells and which its genes. It may lack either."""
 
     element: Element
     cells: Axis | None = None
@@ -210,7 +211,7 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Alignment:
     """The cells and genes that everything is aligned to."""
 
     cells: Dimension
@@ -218,35 +219,35 @@ class Frame:
     genes_in: str | None
     budget: Budget
 
-    def place(self, element: Element, along: Kind, contents: str) -> Placed:
-        """`along` is what the element has one value for, if it is not per entry."""
+    def orient(self, element: Element, along: Kind, contents: str) -> Oriented:
+        """A vector is expected to have one value for each of `along`."""
         axes = element.axes
         if len(axes) == 3:
-            if self.cells.fit(axes[1]) and self.genes.fit(axes[2]) and axes[0].size:
-                return Placed(element, axes[1], axes[2])
+            if self.cells.agreement(axes[1]) and self.genes.agreement(axes[2]) and axes[0].size:
+                return Oriented(element, axes[1], axes[2])
         elif len(axes) == 2:
-            straight = self.cells.fit(axes[0]), self.genes.fit(axes[1])
-            turned = self.cells.fit(axes[1]), self.genes.fit(axes[0])
+            straight = self.cells.agreement(axes[0]), self.genes.agreement(axes[1])
+            turned = self.cells.agreement(axes[1]), self.genes.agreement(axes[0])
             scores = [sum(fits) if all(fits) else 0 for fits in (straight, turned)]
             if scores[0] == scores[1] > 0:
                 scores[self._turned_when_square(element)] += 1
             if any(scores):
-                return Placed(element, *(axes if scores[0] > scores[1] else axes[::-1]))
+                return Oriented(element, *(axes if scores[0] > scores[1] else axes[::-1]))
         elif along == "genes" and self.genes.axis.size == 1 and element.shape not in ((), (1,)):
-            return Placed(
+            return Oriented(
                 as_matrix(element, self.genes.axis, self.budget), axes[0], self.genes.axis
             )
-        elif along == "genes" and len(axes) == 1 and self.cells.fit(axes[0]) == 2:
+        elif along == "genes" and len(axes) == 1 and self.cells.agreement(axes[0]) == _CERTAIN:
             gene = Axis.named([element.name])
-            if self.genes.fit(gene) == 2:  # a column of cells, headed by its gene
-                return Placed(as_matrix(element, gene, self.budget), axes[0], gene)
+            if self.genes.agreement(gene) == _CERTAIN:  # a column of cells, headed by its gene
+                return Oriented(as_matrix(element, gene, self.budget), axes[0], gene)
         if len(axes) < 3:
             dimension = self.cells if along == "cells" else self.genes
             for axis in axes:
-                if axis.size == np.prod(element.shape) and dimension.fit(axis):
-                    return Placed(element, **{along: axis})
+                if axis.size == np.prod(element.shape) and dimension.agreement(axis):
+                    return Oriented(element, **{along: axis})
             if np.prod(element.shape) == 1:
-                return Placed(element)
+                return Oriented(element)
         named = [names for axis in axes if not axis.kind and (names := axis.names) is not None]
         hint = f", nor do its names ({listing(named[0], 3)})" if named else ""
         problem = (
@@ -261,27 +262,27 @@ class Frame:
             raise ask_orientation(element)
         return self.genes_in == "rows"
 
-    def matrix(self, placed: Placed) -> Matrix:
-        """Cells × genes; draws lie end to end."""
-        element, cells, genes = placed.element, placed.cells, placed.genes
+    def matrix(self, oriented: Oriented) -> Matrix:
+        """Cells × genes, in the order of the counts. Draws are stacked one below another."""
+        element, cells, genes = oriented.element, oriented.cells, oriented.genes
         assert cells is not None and genes is not None
         matrix = element.load(self.budget)
         if element.axes[-1] is cells:
             matrix = transposed(element.place, matrix, self.budget)
         rows = self.cells.positions(element.place, cells)
-        if rows is not None and placed.draws:
-            rows = (np.arange(placed.draws)[:, None] * cells.size + rows).ravel()
+        if rows is not None and oriented.draws:
+            rows = (np.arange(oriented.draws)[:, None] * cells.size + rows).ravel()
         columns = self.genes.positions(element.place, genes)
         return selected(element.place, matrix, rows, columns, self.budget)
 
-    def column(self, placed: Placed, partial: bool = False) -> pd.Series:
+    def column(self, oriented: Oriented, partial: bool = False) -> pd.Series:
         """One value per kept cell or gene; or a single one, if the element has neither axis."""
-        element = placed.element
+        element = oriented.element
         values = element.load(self.budget)
         if len(element.axes) == 2:
             values = pd.Series(dense(values.read(0, element.shape[0])).ravel())
-        axis = placed.cells or placed.genes
-        dimension = self.cells if placed.cells else self.genes
+        axis = oriented.cells or oriented.genes
+        dimension = self.cells if oriented.cells else self.genes
         positions = dimension.positions(element.place, axis, partial) if axis else None
         if positions is not None:
             values = values.reset_index(drop=True).reindex(positions)

@@ -1,4 +1,4 @@
-"""What is known about cells and genes beside the counts: groups, masks, offsets and subsets."""
+"""What is known about cells beside the counts: groups, masks and offsets."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ import pandas as pd
 from zicheck.blocks import HeldOut, Values
 from zicheck.decoders.stored import Labels, PerEntry, converted
 from zicheck.errors import InputError, listing
-from zicheck.inputs.alignment import Frame, Placed
+from zicheck.inputs.alignment import Alignment, Oriented
 from zicheck.inputs.discovery import only_element
 from zicheck.inputs.references import Files, is_called, is_file
 from zicheck.options import Options
@@ -27,40 +27,42 @@ _MASK_ADVICE = "Give true or false, or 1 or 0, for each."
 class Annotations:
     """`Dataset.annotation`: a column by name, from the counts' file or another that was named."""
 
-    def __init__(self, files: Files, frame: Frame) -> None:
+    def __init__(self, files: Files, alignment: Alignment) -> None:
         self._files = files
-        self._frame = frame
+        self._alignment = alignment
 
     def describes_cells(self, element: Element) -> bool:
-        axis, cells = element.axes[0] if element.axes else None, self._frame.cells
-        if axis is None or len(element.axes) > 1 or axis is self._frame.genes.axis:
+        axis, cells = element.axes[0] if element.axes else None, self._alignment.cells
+        if axis is None or len(element.axes) > 1 or axis is self._alignment.genes.axis:
             return False
-        return cells.fit(axis) > 0
+        return cells.agreement(axis) > 0
 
     def columns(self) -> list[Element]:
-        """Those on the counts' own axis first."""
+        """All cell annotations, those stored with the counts first."""
         found = [e for s in self._files.sources for e in s.elements if self.describes_cells(e)]
-        return sorted(found, key=lambda each: each.axes[0] is not self._frame.cells.axis)
+        return sorted(found, key=lambda each: each.axes[0] is not self._alignment.cells.axis)
 
     def names(self) -> list[str]:
-        """Without a table's columns of counts, and without zicheck's own results."""
-        genes = self._frame.genes.axis.names
+        """Of the annotations; without a table's columns of counts, or zicheck's own results."""
+        genes = self._alignment.genes.axis.names
         counted = set(() if genes is None else genes)
         names = (e.name for e in self.columns() if e.layout != "table" or e.name not in counted)
         return [name for name in dict.fromkeys(names) if not name.startswith("zicheck_")]
 
     def matrices(self) -> list[Element]:
-        """Those with a row for each cell, such as embeddings."""
-        cells, genes = self._frame.cells, self._frame.genes
+        """The matrices with a row for each cell, such as embeddings."""
+        cells, genes = self._alignment.cells, self._alignment.genes
         found = (each for source in self._files.sources for each in source.matrices)
         return [
             each
             for each in found
-            if len(each.axes) == 2 and each.axes[1] is not genes.axis and cells.fit(each.axes[0])
+            if len(each.axes) == 2
+            and each.axes[1] is not genes.axis
+            and cells.agreement(each.axes[0])
         ]
 
     def __call__(self, name: str) -> pd.Series:
-        column = self._frame.column(self._find(name), partial=True).rename(name)
+        column = self._alignment.column(self._find(name), partial=True).rename(name)
         mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
         return column.map(str, na_action="ignore") if mixed else column  # 1 and "1" are one group
 
@@ -70,7 +72,7 @@ class Annotations:
         for given in filter(None, (*options.by, options.within)):
             with suppress(InputError):  # a built-in grouping, or refused where it is used
                 found += self._find_all(given)
-        notes, cells = [], self._frame.cells
+        notes, cells = [], self._alignment.cells
         for each in found:
             element = each.element
             rows = cells.positions(element.place, each.cells or cells.axis, partial=True)
@@ -81,13 +83,13 @@ class Annotations:
                 )
         return list(dict.fromkeys(notes))
 
-    def _find_all(self, given: str) -> list[Placed]:
+    def _find_all(self, given: str) -> list[Oriented]:
         """A comma list, unless the whole text is one name."""
         with suppress(InputError):
             return [self._find(given)]
         return [self._find(part.strip()) for part in given.split(",") if part.strip()]
 
-    def _find(self, name: str) -> Placed:
+    def _find(self, name: str) -> Oriented:
         columns = self.columns()
         named = [each for each in columns if is_called(each, name)] or [
             each for each in columns if folded(each.name) == folded(name)
@@ -100,10 +102,10 @@ class Annotations:
             there = listing(dict.fromkeys(each.name for each in columns), 30) or "none"
             problem = f"has no cell annotation {name!r}"
             raise InputError(self._files.main.place, problem, f"Its annotations: {there}.")
-        placed = self._frame.place(element, "cells", "")
-        if placed.genes or not placed.cells:
+        oriented = self._alignment.orient(element, "cells", "")
+        if oriented.genes or not oriented.cells:
             raise InputError(element.place, "is no cell annotation", "Give one value per cell.")
-        return placed
+        return oriented
 
 
 def as_mask(place: str, column: pd.Series) -> np.ndarray:
@@ -131,31 +133,35 @@ class EntryMask:
         return mask
 
 
-def _per_cell_or_entry(option: str, value: Any, files: Files, frame: Frame) -> Placed:
+def _per_cell_or_entry(option: str, value: Any, files: Files, alignment: Alignment) -> Oriented:
     def on_cells(element: Element) -> bool:
-        return frame.cells.axis in element.axes
+        return alignment.cells.axis in element.axes
 
     element = files.resolve(option, value, partial(only_element, option), on_cells)
-    placed = frame.place(element, "cells", files.contents(element))
-    if placed.draws or not placed.cells:
+    oriented = alignment.orient(element, "cells", files.contents(element))
+    if oriented.draws or not oriented.cells:
         raise InputError(element.place, "has the wrong shape", "Give a value per cell or entry.")
-    if not element.numeric and (placed.genes or option == "offset"):
+    if not element.numeric and (oriented.genes or option == "offset"):
         raise InputError(element.place, "holds text, not numbers", files.contents(element))
-    return placed
+    return oriented
 
 
-def read_held_out(value: Any, files: Files, frame: Frame, labels: Labels) -> HeldOut:
-    placed = _per_cell_or_entry("held_out", value, files, frame)
-    if placed.genes and frame.genes.axis.size > 1:
-        return HeldOut(entries=EntryMask(placed.element.place, frame.matrix(placed), labels))
-    column = frame.column(Placed(placed.element, placed.cells))
-    return HeldOut(cells=as_mask(placed.element.place, column))
+def read_held_out(value: Any, files: Files, alignment: Alignment, labels: Labels) -> HeldOut:
+    oriented = _per_cell_or_entry("held_out", value, files, alignment)
+    if oriented.genes and alignment.genes.axis.size > 1:
+        return HeldOut(
+            entries=EntryMask(oriented.element.place, alignment.matrix(oriented), labels)
+        )
+    column = alignment.column(Oriented(oriented.element, oriented.cells))
+    return HeldOut(cells=as_mask(oriented.element.place, column))
 
 
-def read_offset(value: Any, files: Files, frame: Frame, labels: Labels) -> np.ndarray | Values:
-    placed = _per_cell_or_entry("offset", value, files, frame)
-    place = placed.element.place
-    if placed.genes:
-        return PerEntry("offset", place, frame.matrix(placed), labels)
-    exposures = frame.column(placed).to_numpy(np.float64, na_value=np.nan)
+def read_offset(
+    value: Any, files: Files, alignment: Alignment, labels: Labels
+) -> np.ndarray | Values:
+    oriented = _per_cell_or_entry("offset", value, files, alignment)
+    place = oriented.element.place
+    if oriented.genes:
+        return PerEntry("offset", place, alignment.matrix(oriented), labels)
+    exposures = alignment.column(oriented).to_numpy(np.float64, na_value=np.nan)
     return converted("offset", exposures[:, None], place, labels, 0)[:, 0]

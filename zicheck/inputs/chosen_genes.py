@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from zicheck.errors import InputError, listing
-from zicheck.inputs.alignment import Frame, Placed
+from zicheck.inputs.alignment import Alignment, Oriented
 from zicheck.inputs.annotations import as_mask
 from zicheck.inputs.references import Files, find, is_file
 from zicheck.readers.name_lists import has_header, read_rows
@@ -16,10 +16,10 @@ from zicheck.readers.source import Element
 from zicheck.readers.text import read_lines
 
 
-def choose_genes(given: Sequence[Any], files: Files, frame: Frame) -> np.ndarray | None:
+def choose_genes(given: Sequence[Any], files: Files, alignment: Alignment) -> np.ndarray | None:
     if not len(given):
         return None
-    names = frame.genes.names
+    names = alignment.genes.names
     if all(isinstance(each, bool | np.bool_) for each in given) and len(given) == len(names):
         chosen = np.array(given, bool)
     else:
@@ -27,34 +27,34 @@ def choose_genes(given: Sequence[Any], files: Files, frame: Frame) -> np.ndarray
         for item in map(str, given):
             if item in known:
                 wanted.append(item)
-            elif (mask := _gene_mask(item, files, frame)) is not None:
+            elif (mask := _gene_mask(item, files, alignment)) is not None:
                 chosen |= mask
             elif is_file(item):
-                wanted += _names_in_file(item, frame)
+                wanted += _names_in_file(item, alignment)
             else:
                 wanted += filter(None, (part.strip(' "') for part in item.split(",")))
-        chosen |= _named(wanted, files, frame)
+        chosen |= _named(wanted, files, alignment)
     if not chosen.any():
         raise InputError(files.main.place, "--genes leaves no gene", "Choose at least one.")
     return np.flatnonzero(chosen)
 
 
-def _gene_mask(item: str, files: Files, frame: Frame) -> np.ndarray | None:
+def _gene_mask(item: str, files: Files, alignment: Alignment) -> np.ndarray | None:
     def on_genes(element: Element) -> bool:
-        return element.axes == (frame.genes.axis,)
+        return element.axes == (alignment.genes.axis,)
 
     file, _, path = item.rpartition(":")
     for source in [files.open(file)] if is_file(file) else files.sources:
         element = find(source, path if is_file(file) else item, on_genes)
-        if element and len(element.axes) == 1 and frame.genes.fit(element.axes[0]):
-            column = frame.column(Placed(element, genes=element.axes[0]))
+        if element and len(element.axes) == 1 and alignment.genes.agreement(element.axes[0]):
+            column = alignment.column(Oriented(element, genes=element.axes[0]))
             return as_mask(element.place, column)
     return None
 
 
-def _names_in_file(file: str, frame: Frame) -> list[str]:
+def _names_in_file(file: str, alignment: Alignment) -> list[str]:
     """One name a line, comma lists, or the columns of a table that hold any gene's name."""
-    genes, path = frame.genes, Path(file).expanduser()
+    genes, path = alignment.genes, Path(file).expanduser()
     known = {
         name.casefold() for names in (genes.names, *genes.kept_other_names()) for name in names
     }
@@ -78,12 +78,12 @@ def _names_in_file(file: str, frame: Frame) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def _named(wanted: list[str], files: Files, frame: Frame) -> np.ndarray:
+def _named(wanted: list[str], files: Files, alignment: Alignment) -> np.ndarray:
     """By name; failing that by gene id, or in another letter case where only one gene has it."""
-    names = pd.Index(frame.genes.names, dtype=object)
+    names = pd.Index(alignment.genes.names, dtype=object)
     chosen = names.isin(wanted)
     missing = pd.Index(wanted, dtype=object).difference(names, sort=False)
-    for other in frame.genes.kept_other_names() if len(missing) else ():
+    for other in alignment.genes.kept_other_names() if len(missing) else ():
         chosen |= other.isin(missing)
         missing = missing.difference(other, sort=False)
     if len(missing):

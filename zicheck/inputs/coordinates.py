@@ -7,7 +7,7 @@ import numpy as np
 
 from zicheck.blocks import Coordinates
 from zicheck.errors import InputError
-from zicheck.inputs.alignment import Frame, Placed
+from zicheck.inputs.alignment import Alignment, Oriented
 from zicheck.inputs.annotations import Annotations
 from zicheck.readers.source import Element
 from zicheck.storage.matrices import dense
@@ -21,12 +21,12 @@ _FIRST_AXIS = re.compile(
 _SECOND_AXIS = str.maketrans("xX1", "yY2")
 
 
-def find_coordinates(annotations: Annotations, frame: Frame) -> Coordinates | None:
+def find_coordinates(annotations: Annotations, alignment: Alignment) -> Coordinates | None:
     """They only serve a plot, so an element that cannot be read is passed over."""
     candidates = sorted(_candidates(annotations), key=lambda each: _KINDS.index(each[0]))
     for kind, elements in candidates:
         try:
-            xy = np.column_stack([_values(each, frame) for each in elements])
+            xy = np.column_stack([_values(each, alignment) for each in elements])
         except InputError:
             continue
         if np.isfinite(xy).all(axis=1).any():
@@ -56,10 +56,12 @@ def _unnamed_kind(name: str) -> str:
     return "embedding" if name.endswith("_X") else "spatial"  # loom's _X and _Y are a layout
 
 
-def _values(element: Element, frame: Frame) -> np.ndarray:
+def _values(element: Element, alignment: Alignment) -> np.ndarray:
     if len(element.axes) == 1:
-        column = frame.column(Placed(element, element.axes[0]), partial=True)
+        column = alignment.column(Oriented(element, element.axes[0]), partial=True)
         return column.to_numpy(np.float32, na_value=np.nan)
-    values = dense(element.load(frame.budget).read(0, element.shape[0]))[:, :2].astype(np.float32)
-    rows = frame.cells.positions(element.place, element.axes[0])
+    values = dense(element.load(alignment.budget).read(0, element.shape[0]))[:, :2].astype(
+        np.float32
+    )
+    rows = alignment.cells.positions(element.place, element.axes[0])
     return values if rows is None else values[rows]

@@ -77,7 +77,7 @@ def default_counts(source: Source, budget: Budget) -> Element:
 
 
 def check_counts(source: Source | None, element: Element, budget: Budget) -> None:
-    """Refuses at once what a glance shows not to be counts."""
+    """Refuses an element whose type, shape or first values are not those of counts."""
 
     def refuse(problem: str, cause: str = "") -> InputError:
         advice = cause + (counts_advice(source, element, budget) if source else _RAW_COUNTS)
@@ -108,7 +108,7 @@ def _likely_cause(value: float) -> str:
 
 
 def _first_bad_entry(element: Element, budget: Budget) -> str:
-    """Where it is, if the first rows show it and are cheap to read."""
+    """Names the first entry that is not a count, if it is in the first rows."""
     matrix = element.load(budget)
     if len(element.axes) == 1 or (element.layout == "csc" and matrix.nbytes > budget.keep):
         return ""

@@ -19,7 +19,7 @@ from zicheck.decoders.stored import (
 )
 from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
-from zicheck.inputs.alignment import Dimension, Frame, Placed, as_matrix
+from zicheck.inputs.alignment import Alignment, Dimension, Oriented, as_matrix
 from zicheck.inputs.annotations import (
     Annotations,
     read_held_out,
@@ -46,11 +46,11 @@ _BUILT_IN_OFFSETS = ("decoder", "library", "none")
 def open_dataset(data: Any, options: Options) -> Dataset:
     """`data` is a path, "-" for standard input, or an AnnData, which is never changed."""
     data, options = counts_beside_model(data, options)
-    return Opening(Files(data, options), options).dataset()
+    return DatasetBuilder(Files(data, options), options).dataset()
 
 
-class Opening:
-    """Settles the counts and their axes at once; `dataset` then does the rest."""
+class DatasetBuilder:
+    """Chooses and orients the counts when it is made; `dataset` aligns the rest to them."""
 
     def __init__(self, files: Files, options: Options) -> None:
         self.files = files
@@ -59,17 +59,17 @@ class Opening:
         self.findings: list[Finding] = []
         self.model = scvi_model(options)
         self.parameters = given_parameters(files, options)
-        self.counts = self._place_counts(self._choose_counts())
+        self.counts = self._orient_counts(self._choose_counts())
         source, budget = files.source_of(self.counts.element), files.budget
         assert self.counts.cells and self.counts.genes
-        self.frame = Frame(
+        self.alignment = Alignment(
             Dimension("cells", self.counts.cells, source, budget),
             Dimension("genes", self.counts.genes, source, budget),
             options.genes_in
             or ("rows" if self.counts.element.axes[0] is self.counts.genes else None),
             budget,
         )
-        self.annotations = Annotations(files, self.frame)
+        self.annotations = Annotations(files, self.alignment)
 
     def _choose_counts(self) -> Element:
         files, given = self.files, self.options.counts
@@ -92,7 +92,7 @@ class Opening:
             return as_matrix(counts, Axis.named([counts.name or "gene"], "genes"), files.budget)
         return counts
 
-    def _place_counts(self, counts: Element) -> Placed:
+    def _orient_counts(self, counts: Element) -> Oriented:
         self.notes += turn_if_transposed(counts, self.options.genes_in)
         source = self.files.source_of(counts)
         parameters = list(self.parameters.values())
@@ -106,43 +106,43 @@ class Opening:
             self.notes.append(orientation_note(counts, turned, bool(self.options.genes_in)))
         cells, genes = (columns, rows) if turned else (rows, columns)
         check_size(counts.place, Axis(genes.size, "genes"), self.files.budget)
-        return Placed(counts, cells, genes)
+        return Oriented(counts, cells, genes)
 
     def dataset(self) -> Dataset:
-        files, frame, options = self.files, self.frame, self.options
+        files, alignment, options = self.files, self.alignment, self.options
         element = self.counts.element
         latent = options.latent or "fixed"
-        model = self.model and align_model(self.model, self.counts, files, frame, latent)
-        placed = self._align_decoder()
-        for dimension in (frame.cells, frame.genes):
+        model = self.model and align_model(self.model, self.counts, files, alignment, latent)
+        oriented = self._align_decoder()
+        for dimension in (alignment.cells, alignment.genes):
             if dimension.size < dimension.axis.size:
                 self.notes.append(
                     f"The model covers a subset, {dimension.size:,} of the counts'"
                     f" {dimension.axis.size:,} {dimension.kind}; only these are checked."
                 )
-        cells = frame.cells.names
-        chosen = choose_genes(options.genes, files, frame)
-        labels = Labels(cells, frame.genes.names, files.contents(element), chosen)
+        cells = alignment.cells.names
+        chosen = choose_genes(options.genes, files, alignment)
+        labels = Labels(cells, alignment.genes.names, files.contents(element), chosen)
         advice = f"Give raw counts with --counts. {labels.contents}"
-        counts = CheckedCounts(element.place, frame.matrix(self.counts), labels, advice)
+        counts = CheckedCounts(element.place, alignment.matrix(self.counts), labels, advice)
         decoder: Decoder | None = None
         held_out, batch = HeldOut(), None
         if model:
             decoder, held_out, batch = model.decoder, HeldOut(model.held_out), model.batch
             self.notes += model.notes
             self.findings += model.findings
-        elif placed:
-            decoder = self._stored_decoder(placed, labels)
+        elif oriented:
+            decoder = self._stored_decoder(oriented, labels)
             batch = self._exported("batch", "obs/")
         elif options.model is not None and not _is(options.model, "builtin"):
             decoder = CustomDecoder(options.model, labels, len(cells), options.scale_by_library)
-        self._check_conditioning(decoder)
-        if options.scale_by_library and frame.genes.size < LEAST_GENES_FOR_LIBRARY:
+        self._check_decoder_options(decoder)
+        if options.scale_by_library and alignment.genes.size < LEAST_GENES_FOR_LIBRARY:
             self.notes.append(
-                "A total over so few genes is much the gene's own count, so scaling to it biases "
-                "D0 and can clear no gene. Give the means of all genes, and choose with --genes."
+                "A total over so few genes depends on each gene's own count, which biases D0, so no"
+                " gene is cleared. Give the means of all genes, and choose with --genes."
             )
-        mask = self._stored_mask(placed) if options.held_out is None else options.held_out
+        mask = self._stored_mask(oriented) if options.held_out is None else options.held_out
         return Dataset(
             place=files.main.place,
             counts=counts,
@@ -151,11 +151,11 @@ class Opening:
             genes=labels.genes,
             annotation=self.annotations,
             annotation_names=self.annotations.names,
-            coordinates=partial(find_coordinates, self.annotations, frame),
-            gene_aliases=frame.genes.aliases,
+            coordinates=partial(find_coordinates, self.annotations, alignment),
+            gene_aliases=alignment.genes.aliases,
             genes_in="rows" if element.axes[0] is self.counts.genes else "columns",
             decoder=decoder,
-            held_out=held_out if mask is None else read_held_out(mask, files, frame, labels),
+            held_out=held_out if mask is None else read_held_out(mask, files, alignment, labels),
             offset=self._offset(labels),
             chosen_genes=chosen,
             batch=batch,
@@ -163,60 +163,64 @@ class Opening:
             findings=tuple(self.findings),
         )
 
-    def _align_decoder(self) -> dict[str, Placed]:
-        """Narrows the frame to what the decoder covers, and places any stored parameters."""
-        frame = self.frame
+    def _align_decoder(self) -> dict[str, Oriented]:
+        """Keeps the cells and genes that the decoder covers, and orients its parameters."""
+        alignment = self.alignment
         if self.options.model is not None:
             return {}
         found = find_parameters(
-            self.files, self.parameters, self.counts.element, frame.cells.axis, frame.genes.axis
+            self.files,
+            self.parameters,
+            self.counts.element,
+            alignment.cells.axis,
+            alignment.genes.axis,
         )
         self.parameters = found.parameters
         self.findings += found.findings
-        placed = {}
+        oriented = {}
         for role in sorted(self.parameters, key=lambda role: role != "mean"):
             element = self.parameters[role]
             contents = self.files.contents(element)
             if not element.numeric or element.dtype == "bool":
                 raise InputError(element.place, f"holds {element.dtype}, not numbers", contents)
-            placed[role] = each = frame.place(element, "genes", contents)
-            for dimension, axis in ((frame.cells, each.cells), (frame.genes, each.genes)):
+            oriented[role] = each = alignment.orient(element, "genes", contents)
+            for dimension, axis in ((alignment.cells, each.cells), (alignment.genes, each.genes)):
                 if axis is not None:
-                    dimension.narrow(element.place, axis)
+                    dimension.keep_shared(element.place, axis)
                     if role == "mean":
-                        dimension.leader = axis
+                        dimension.means_axis = axis
                         self._note_surplus(dimension, axis)
-        return placed
+        return oriented
 
     def _note_surplus(self, dimension: Dimension, axis: Axis) -> None:
         if surplus := axis.size - dimension.size:
             self.notes.append(f"{surplus:,} {dimension.kind} of the model are not in the counts.")
 
-    def _stored_decoder(self, placed: dict[str, Placed], labels: Labels) -> StoredDecoder:
-        files, frame = self.files, self.frame
-        if len({each.draws for each in placed.values()} - {None}) > 1:
+    def _stored_decoder(self, oriented: dict[str, Oriented], labels: Labels) -> StoredDecoder:
+        files, alignment = self.files, self.alignment
+        if len({each.draws for each in oriented.values()} - {None}) > 1:
             shapes = listing(
-                f"{each.draws} in {role}" for role, each in placed.items() if each.draws
+                f"{each.draws} in {role}" for role, each in oriented.items() if each.draws
             )
             problem = f"the numbers of draws differ: {shapes}"
             raise InputError(files.main.place, problem, "Store the same draws of each parameter.")
         parameters: dict[str, Parameter] = {}
-        for role, each in placed.items():
+        for role, each in oriented.items():
             place = each.element.place
             own = replace(labels, contents=files.contents(each.element))
             if each.cells:
-                parameters[role] = PerEntry(role, place, frame.matrix(each), own, each.draws)
+                parameters[role] = PerEntry(role, place, alignment.matrix(each), own, each.draws)
             else:
-                row = frame.column(each).to_numpy(np.float64, na_value=np.nan)[None, :]
+                row = alignment.column(each).to_numpy(np.float64, na_value=np.nan)[None, :]
                 row = converted(role, row, place, own, None)
-                parameters[role] = Shared(np.broadcast_to(row, (1, frame.genes.size)).copy())
-        words = {role: role.replace("_", " ") for role in placed} | {"mean": "means"}
-        parts = [f"{words[role]} {files.describe(each.element)}" for role, each in placed.items()]
+                parameters[role] = Shared(np.broadcast_to(row, (1, alignment.genes.size)).copy())
+        words = {role: role.replace("_", " ") for role in oriented} | {"mean": "means"}
+        parts = [f"{words[role]} {files.describe(each.element)}" for role, each in oriented.items()]
         scale = self.options.scale_by_library
         parts[0] += " scaled to each cell's total" if scale else ""
-        return StoredDecoder(parameters, frame.genes.size, scale, ", ".join(parts))
+        return StoredDecoder(parameters, alignment.genes.size, scale, ", ".join(parts))
 
-    def _check_conditioning(self, decoder: Decoder | None) -> None:
+    def _check_decoder_options(self, decoder: Decoder | None) -> None:
         place, options = self.files.main.place, self.options
         latent = decoder.info.latent if decoder else "fixed"
         if options.latent == "posterior" and latent == "fixed":
@@ -229,9 +233,9 @@ class Opening:
             problem = "--scale-by-library rescales stored means, and none are in use"
             raise InputError(place, problem, "Name them with --mean, or leave the option out.")
 
-    def _stored_mask(self, placed: dict[str, Placed]) -> str | None:
-        """As `export` leaves it, beside the means that it is about."""
-        if not placed or placed["mean"].element.origin != self.files.main.place:
+    def _stored_mask(self, oriented: dict[str, Oriented]) -> str | None:
+        """The held-out mask of an export, if the means in use are that export's."""
+        if not oriented or oriented["mean"].element.origin != self.files.main.place:
             return None
         if path := self._exported("held_out"):
             self.notes.append(f"{path} marks what the model was not trained on.")
@@ -252,7 +256,7 @@ class Opening:
             self.notes.append("The offset is the table's `library` column, not its row totals.")
         elif offset is None or _is(offset, *_BUILT_IN_OFFSETS):
             return None
-        return read_offset(offset, self.files, self.frame, labels)
+        return read_offset(offset, self.files, self.alignment, labels)
 
 
 def _is(value: Any, *words: str) -> bool:

@@ -47,7 +47,7 @@ def may_be_parameter(element: Element) -> bool:
 
 
 def only_element(option: str, source: Source) -> Element:
-    """What an option means by a file's name alone."""
+    """The element to use when an option names only a file."""
     usable = [each for each in source.elements if each.numeric or option in ("held_out", "by")]
     named = [e for e in usable if option in (role_by_name(e), e.name.lower())]
     if source.format == "table":
@@ -67,7 +67,7 @@ def only_element(option: str, source: Source) -> Element:
 
 
 @dataclass
-class Found:
+class FoundParameters:
     parameters: dict[str, Element] = field(default_factory=dict)  # by role
     findings: list[Finding] = field(default_factory=list)
 
@@ -82,22 +82,22 @@ def given_parameters(files: Files, options: Options) -> dict[str, Element]:
 
 def find_parameters(
     files: Files, given: dict[str, Element], counts: Element, cells: Axis, genes: Axis
-) -> Found:
+) -> FoundParameters:
     """Completes the given parameters from the file of the means, or else the main one."""
-    found = Found(dict(given))
+    found = FoundParameters(dict(given))
     chosen = found.parameters
 
     def candidates(*roles: str) -> list[Element]:
-        for anchor in (chosen.get("mean"), counts, None):
-            source = files.source_of(anchor) if anchor else files.main
-            if source is None or (source.format == "table" and not _is_column(anchor, counts)):
+        for beside in (chosen.get("mean"), counts, None):
+            source = files.source_of(beside) if beside else files.main
+            if source is None or (source.format == "table" and not _is_column(beside, counts)):
                 continue
             named = [
                 each
                 for each in source.elements
                 if role_by_name(each) in roles
                 and each not in (counts, *chosen.values())
-                and _belongs(each, anchor, cells, genes)
+                and _belongs(each, beside, cells, genes)
             ]
             if named:
                 return named
@@ -116,14 +116,14 @@ def find_parameters(
 
     choose("mean")
     if "mean" not in chosen:
-        if orphans := [*chosen.values(), *candidates(*ROLES, "dispersion?")]:
-            raise _no_means(files, orphans[0], counts)
+        if without_means := [*chosen.values(), *candidates(*ROLES, "dispersion?")]:
+            raise _no_means(files, without_means[0], counts)
         return found
     choose(*DISPERSIONS)
     # Where means and dispersion came together from another file, a pi here is another model's.
-    homes = {each.origin for each in chosen.values()}
-    elsewhere = len(chosen) > 1 and len(homes) == 1
-    if not elsewhere or all(each.origin in homes for each in candidates(*INFLATIONS)):
+    origins = {each.origin for each in chosen.values()}
+    elsewhere = len(chosen) > 1 and len(origins) == 1
+    if not elsewhere or all(each.origin in origins for each in candidates(*INFLATIONS)):
         choose(*INFLATIONS)
     if not chosen.keys() & DISPERSIONS and (unclear := candidates("dispersion?")):
         theta, alpha, log = (_option(files, role, unclear[0]) for role in DISPERSIONS)
@@ -142,22 +142,22 @@ def find_parameters(
     return found
 
 
-def _is_column(anchor: Element | None, counts: Element) -> bool:
-    """Elsewhere in a table, a column called `pi` is a gene or a cell."""
-    return anchor is not None and anchor is not counts and len(anchor.axes) == 1
+def _is_column(beside: Element | None, counts: Element) -> bool:
+    """Whether the means are a table's column. If not, a column called `pi` is a gene."""
+    return beside is not None and beside is not counts and len(beside.axes) == 1
 
 
-def _belongs(element: Element, anchor: Element | None, cells: Axis, genes: Axis) -> bool:
-    """Not of another modality, a copy kept with `raw`, or an embedding that shares the name."""
+def _belongs(element: Element, beside: Element | None, cells: Axis, genes: Axis) -> bool:
+    """False for another modality's element, a copy under `raw`, or an embedding."""
     parts = element.path.split("/")
-    if parts[0] == "mod" and anchor and anchor.path.split("/")[:2] != parts[:2]:
+    if parts[0] == "mod" and beside and beside.path.split("/")[:2] != parts[:2]:
         return False
     if "raw" in parts or "raw.var" in parts:
         return False
     if "obsm" in parts and element.axes[-1].names is None:
-        sizes = (genes.size, *(anchor.shape[-1:] if anchor else ()))
+        sizes = (genes.size, *(beside.shape[-1:] if beside else ()))
         return element.shape[-1] in sizes
-    if anchor and anchor.axes == (cells,) and anchor.layout == "table":
+    if beside and beside.axes == (cells,) and beside.layout == "table":
         return True  # one gene's means are a column, and so are its other parameters
     return len(element.axes) != 1 or element.axes[0] is not cells
 
@@ -166,13 +166,13 @@ def _option(files: Files, role: str | None, element: Element) -> str:
     return f"{flag(str(role))} {shlex.quote(files.describe(element))}"
 
 
-def _no_means(files: Files, orphan: Element, counts: Element) -> InputError:
+def _no_means(files: Files, parameter: Element, counts: Element) -> InputError:
     layers = [
         each.path
         for each in files.main.matrices
         if each is not counts and not role_by_name(each) and "zicheck_" not in each.path
     ]
-    problem = f"has a model's parameter ({files.describe(orphan)}) but no means of a known name"
+    problem = f"has a model's parameter ({files.describe(parameter)}) but no means of a known name"
     advice = (
         f"Name the means with --mean (candidates: {listing(layers) or 'none in this file'}), or"
         " give --model builtin to fit a model to the counts alone."

@@ -10,7 +10,7 @@ import pandas as pd
 from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError
 from zicheck.inputs.counts import holds_counts
-from zicheck.inputs.dataset import Opening
+from zicheck.inputs.dataset import DatasetBuilder
 from zicheck.inputs.discovery import role_by_name
 from zicheck.inputs.models import counts_beside_model
 from zicheck.inputs.references import Files
@@ -34,22 +34,22 @@ def inspect_file(data: Any, options: Options) -> dict[str, Any]:
     for each in source.elements:
         role = role_by_name(each) if source.format != "table" else None
         roles[each] = _UNCLEAR.get(role or "", role)
-    opening, problems = _attempt(files, options)
+    builder, problems = _try_to_open(files, options)
     usable = not problems
     others = [each for each in source.matrices if not roles[each] and _counts_like(each, files)]
-    if problems and options.counts is None and len(others) == 1 and opening is None:
+    if problems and options.counts is None and len(others) == 1 and builder is None:
         options = replace(options, counts=others[0].path)
-        opening, further = _attempt(files, options)
+        builder, further = _try_to_open(files, options)
         usable = not further
         problems += [problem for problem in further if problem not in problems]
-    roles |= dict.fromkeys(others, "other counts" if opening else "counts")
+    roles |= dict.fromkeys(others, "other counts" if builder else "counts")
     columns = [e for e in source.elements if [axis.kind for axis in e.axes] == ["cells"]]
-    if opening:
-        problems += [finding.message for finding in opening.findings]
-        roles |= {element: role for role, element in opening.parameters.items()}
-        roles[source.get(opening.counts.element.path) or opening.counts.element] = "counts"
-        genes = set(opening.frame.genes.names) if source.format == "table" else ()
-        columns = [each for each in opening.annotations.columns() if each.name not in genes]
+    if builder:
+        problems += [finding.message for finding in builder.findings]
+        roles |= {element: role for role, element in builder.parameters.items()}
+        roles[source.get(builder.counts.element.path) or builder.counts.element] = "counts"
+        genes = set(builder.alignment.genes.names) if source.format == "table" else ()
+        columns = [each for each in builder.annotations.columns() if each.name not in genes]
     annotations = [_annotation(each, files, problems) for each in columns]
     return {
         "file": source.place,
@@ -71,23 +71,23 @@ def inspect_file(data: Any, options: Options) -> dict[str, Any]:
         ],
         "annotations": annotations,
         "problems": problems,
-        "command": _command(data, options, opening, annotations) if usable and opening else None,
+        "command": _command(data, options, builder, annotations) if usable and builder else None,
     }
 
 
-def _attempt(files: Files, options: Options) -> tuple[Opening | None, list[str]]:
-    opening = None
+def _try_to_open(files: Files, options: Options) -> tuple[DatasetBuilder | None, list[str]]:
+    builder = None
     try:
-        opening = Opening(files, options)
-        dataset = opening.dataset()
+        builder = DatasetBuilder(files, options)
+        dataset = builder.dataset()
         cells, genes = dataset.counts.shape
         stop = min(cells, 1 + _FIRST_ENTRIES // genes)
         counts = dataset.counts.read(0, stop)
         if dataset.decoder is not None:
             dataset.decoder.parameters(0, stop, counts)
     except InputError as error:
-        return opening, [str(error)]
-    return opening, []
+        return builder, [str(error)]
+    return builder, []
 
 
 def _counts_like(element: Element, files: Files) -> bool:
@@ -109,15 +109,15 @@ def _annotation(element: Element, files: Files, problems: list[str]) -> dict[str
 
 
 def _command(
-    data: Any, options: Options, opening: Opening, annotations: list[dict[str, Any]]
+    data: Any, options: Options, builder: DatasetBuilder, annotations: list[dict[str, Any]]
 ) -> str | None:
     if not isinstance(data, str | os.PathLike):
         return None
-    files, path = opening.files, os.fspath(data)
+    files, path = builder.files, os.fspath(data)
     words = ["zicheck", "check", f"./{path}" if path.startswith("-") and path != "-" else path]
     values = {name: getattr(options, name) for name in _SINGLE}
     if files.main.format != "table":
-        found = {"counts": opening.counts.element, **opening.parameters}
+        found = {"counts": builder.counts.element, **builder.parameters}
         values |= {role: files.describe(e) for role, e in found.items() if values[role] is None}
     pairs = [(name, str(value)) for name, value in values.items() if value is not None]
     pairs += [(name, str(value)) for name in _REPEATED for value in getattr(options, name)]

@@ -19,7 +19,7 @@ from zicheck.decoders.scvi.covariates import (
 from zicheck.decoders.scvi.split import held_out_cells
 from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
-from zicheck.inputs.alignment import Dimension, Frame, Placed
+from zicheck.inputs.alignment import Alignment, Dimension, Oriented
 from zicheck.inputs.annotations import Annotations
 from zicheck.inputs.discovery import only_element
 from zicheck.inputs.references import Files
@@ -46,42 +46,45 @@ class _Cells:
     """The checked cells, as `covariates.Cells` describes them."""
 
     files: Files
-    frame: Frame
+    alignment: Alignment
 
     @property
     def names(self) -> np.ndarray:
-        return self.frame.cells.names
+        return self.alignment.cells.names
 
     def column(self, name: str) -> pd.Series:
-        return Annotations(self.files, self.frame)(name)
+        return Annotations(self.files, self.alignment)(name)
 
     def matrix(self, path: str) -> tuple[Matrix, np.ndarray | None]:
         element = self.files.resolve("model", path, partial(only_element, "model"))
         if len(element.axes) != 2:
             raise InputError(element.place, "is not a matrix", self.files.contents(element))
-        rows, budget = self.frame.cells.positions(element.place, element.axes[0]), self.frame.budget
+        rows, budget = (
+            self.alignment.cells.positions(element.place, element.axes[0]),
+            self.alignment.budget,
+        )
         matrix = selected(element.place, element.load(budget), rows, None, budget)
         return matrix, element.axes[1].names
 
 
 def align_model(
     model: ScviModel,
-    counts: Placed,
+    counts: Oriented,
     files: Files,
-    frame: Frame,
+    alignment: Alignment,
     latent: Literal["fixed", "posterior"],
 ) -> AlignedModel:
-    """Narrows the frame to the model's genes, less those that scArches padded with zeros."""
-    checkpoint, cells, place = model.checkpoint, _Cells(files, frame), counts.element.place
+    """Keeps the model's genes, less those that scArches padded with zeros."""
+    checkpoint, cells, place = model.checkpoint, _Cells(files, alignment), counts.element.place
     covariates = read_covariates(checkpoint, cells, model.own_cells and model.own_cells.names)
     is_query = _is_query(checkpoint, covariates)
     present = np.arange(len(model.genes))
     if is_query:
-        found = frame.genes.positions(place, Axis.named(model.genes, "genes"), partial=True)
+        found = alignment.genes.positions(place, Axis.named(model.genes, "genes"), partial=True)
         present = present if found is None else np.unique(found[found >= 0])
-    frame.genes.adopt(place, Axis.named(model.genes[present], "genes"))
+    alignment.genes.keep_exactly(place, Axis.named(model.genes[present], "genes"))
 
-    matrix = frame.matrix(counts) if is_query or checkpoint.module is not None else None
+    matrix = alignment.matrix(counts) if is_query or checkpoint.module is not None else None
     first_cells = csr_array((0, len(model.genes)))
     if matrix is not None:
         block = csr_array(matrix.read(0, min(matrix.shape[0], _rows_at_once(matrix))))
@@ -90,7 +93,7 @@ def align_model(
     decoder = model.decoder(covariates, latent, first_cells)
     findings: tuple[Finding, ...] = ()
     if is_query and matrix is not None:
-        decoder, findings = _without_padding(decoder, frame.genes, matrix, present, first_cells)
+        decoder, findings = _without_padding(decoder, alignment.genes, matrix, present, first_cells)
 
     held_out, note = held_out_cells(checkpoint, model.own_cells, cells)
     untrained = () if checkpoint.is_trained else ("The model is marked as not trained.",)

@@ -41,7 +41,7 @@ def _table_hints(data: Any, options: Options) -> TableHints:
 
 
 def _with_parts(given: Iterable[Any]) -> list[str]:
-    """A name may hold a comma, or be a comma list."""
+    """Each text both whole and split at commas, since a name may hold a comma."""
     texts = (each for each in given if isinstance(each, str))
     return [part.strip() for text in texts for part in {text, *text.split(",")} if part.strip()]
 
@@ -86,7 +86,7 @@ class Files:
         default: Callable[[Source], Element],
         suits: Callable[[Element], bool] = lambda element: True,
     ) -> Element:
-        """`default` picks from a file named alone; `suits` settles a name that several have."""
+        """`default` chooses when only a file is named; `suits`, among elements of one name."""
         if isinstance(value, os.PathLike):
             return default(self.open(os.fspath(value), option))
         if hasattr(value, "obs_names"):

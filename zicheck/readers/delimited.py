@@ -93,7 +93,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _counts_up(row: list[str]) -> bool:
-    """As pandas and R number the columns that have no names."""
+    """Whether it runs 0, 1, 2 or 1, 2, 3, as pandas and R number unnamed columns."""
     return row[0] in ("0", "1") and row == [str(at) for at, _ in enumerate(row, int(row[0]))]
 
 
@@ -141,7 +141,7 @@ def _join_broken_fields(lines: list[str]) -> None:
 
 
 def _batches(text: TextIO) -> Iterator[Batch]:
-    """Without blank rows, and without the fences of a table pasted from Markdown."""
+    """The lines, without blank rows or the fences of a table pasted from Markdown."""
     done = 0
     while chunk := text.read(_BATCH_CHARACTERS) + text.readline(_LONGEST_LINE):
         if "\0" in chunk:

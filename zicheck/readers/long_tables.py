@@ -25,7 +25,7 @@ def refuse_long_table(place: str, columns: dict[str, np.ndarray]) -> None:
 
 
 def _column_of_genes(columns: dict[str, np.ndarray]) -> str | None:
-    """One that names the same genes again and again, where no other names each row."""
+    """A column of repeated gene names, unless this is a wide table with named cells."""
     texts = {name: values for name, values in columns.items() if values.dtype == object}
     distinct = {name: pd.unique(values) for name, values in columns.items()}
     named_rows = any(len(distinct[name]) == len(values) for name, values in texts.items())

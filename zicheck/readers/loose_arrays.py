@@ -1,4 +1,4 @@
-"""Containers of arrays with no layout of their own, such as plain HDF5 and .npz."""
+"""Plain HDF5 and .npz, whose format does not say which arrays are counts or names."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,7 +35,7 @@ def loose_source(place: str, format: str, elements: list[Element], budget: Budge
 
 
 def with_squares_turned(source: Source) -> Source:
-    """Names fit a square matrix either way round, and it was taken as cells × genes."""
+    """For --genes-in rows: a square matrix fits its names either way, so it needs turning."""
     if source.loose:
         source.elements = [
             replace(each, axes=each.axes[::-1])

@@ -31,7 +31,7 @@ def read_rows(place: str, path: Path) -> list[list[str]]:
 
 
 def has_header(rows: list[list[str]]) -> bool:
-    """As R, pandas or a person writes one."""
+    """Whether the first row looks like a header by R, pandas or a person."""
     first = rows[0] if rows else []
     return bool(first) and (
         (len(first) == len(rows[-1]) - 1 and len(rows) > 1)
@@ -41,7 +41,7 @@ def has_header(rows: list[list[str]]) -> bool:
 
 
 def read_list(path: Path, sizes: tuple[int, int]) -> pd.DataFrame:
-    """Without its header and row numbers. The names should number one of `sizes`."""
+    """A list without its header and row numbers. The names should number one of `sizes`."""
     rows = read_rows(str(path), path)
     headed = len(rows) - 1 in sizes and has_header(rows)
     table = pd.DataFrame(rows[headed:] or [[""]], dtype=object).fillna("")
@@ -55,7 +55,7 @@ def read_list(path: Path, sizes: tuple[int, int]) -> pd.DataFrame:
 
 
 def lists_beside(matrix: Path) -> dict[str, list[Path]]:
-    """By what they list, the closest in name first.
+    """The files that list its genes, cells, rows or columns, the closest in name first.
 
     Any other word in a list's name must be in the matrix's too, so that GSM1_barcodes_s1.tsv goes
     with GSM1_matrix_s1.mtx, and not with GSM1_matrix_s2.mtx.

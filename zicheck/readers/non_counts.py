@@ -16,9 +16,9 @@ from zicheck.storage.matrices import not_counts, sparse_block
 _EDGE = 32  # tools and people add annotations before or after the counts, not among them
 _LEAST_VALUES = 10
 _MOST_VALUES, _RUN = 5_000, 101  # a longer row is sampled, in runs of neighbours
-_CHANCE = 1e-7  # that a gene fails one test
+_CHANCE = 1e-7  # the chance allowed that a real gene fails a test
 _CHANCE_IF_SORTED = 1e-3
-_MOST_UNLIKE = 8  # if more fail, and over a quarter of all, that is how this table's counts are
+_MOST_UNLIKE = 8  # if more fail, and over a quarter, the counts themselves are odd and all stay
 _TIMES_A_CELL = 50
 
 
@@ -89,9 +89,9 @@ def _lacks_noise(values: np.ndarray) -> bool:
 
 
 def _chance_of_ceiling(values: np.ndarray) -> float:
-    """That so many counts come near the largest value and none passes it.
+    """The chance that so many counts come near the largest value while none exceeds it.
 
-    The Poisson that reaches a level as often has the shortest tail that counts can have.
+    Counts have at least the tail of the Poisson that reaches each top level equally often.
     """
     levels, frequencies = np.unique(values[values > 0], return_counts=True)
     levels, reaching = levels[::-1][:5], np.cumsum(frequencies[::-1][:5])
@@ -101,7 +101,7 @@ def _chance_of_ceiling(values: np.ndarray) -> float:
 
 
 def _chance_of_steps(values: np.ndarray) -> float:
-    """That so many counts repeat the step before them, as in 4, 4, 4 or 1, 2, 3.
+    """The chance that so many counts repeat the step before them, as in 4, 4, 4 or 1, 2, 3.
 
     No count takes a given positive value with a probability above 1/e.
     """

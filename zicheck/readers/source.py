@@ -50,7 +50,7 @@ class Axis:
 class Element:
     """`read` gives a Series for up to one axis, and a Matrix as stored for more."""
 
-    origin: str  # the source's place
+    origin: str  # the file, as the user wrote it
     path: str
     axes: tuple[Axis, ...]
     dtype: str  # NumPy's name for a number or boolean; else "text" or "category"
@@ -76,7 +76,7 @@ class Element:
 
     @cached_property
     def _matrix(self) -> Any:
-        """Made once, as it keeps what it has decoded."""
+        """Cached, because a matrix keeps the chunks that it has decompressed."""
         return self.read()
 
     def load(self, budget: Budget) -> Any:
@@ -99,7 +99,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     # Finds an element that is not listed, such as one deep in `uns`.
     lookup: Callable[[str], Element | None] = lambda path: None
-    loose: bool = False  # arrays with no layout of their own
+    loose: bool = False  # plain HDF5 or .npz, whose format does not say what its arrays are
 
     @property
     def matrices(self) -> list[Element]:
@@ -149,7 +149,7 @@ def as_series(values: Any) -> pd.Series:
 
 
 def folded(name: str) -> str:
-    """So that `Cell Type` may be asked for as `cell_type`."""
+    """In lower case and without spaces, so that `cell_type` finds `Cell Type`."""
     return name.strip().casefold().replace(" ", "_")
 
 

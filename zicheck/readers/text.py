@@ -39,7 +39,7 @@ def open_text(place: str, stream: Any) -> Iterator[io.TextIOWrapper]:
 
 
 def read_lines(place: str, path: Path) -> list[str]:
-    """Those that are not blank."""
+    """The lines that are not blank."""
     with reading(place), path.open("rb") as stream, open_text(place, stream) as text:
         return [line.rstrip("\n") for line in text if line.strip()]
 
@@ -50,12 +50,12 @@ def split_fields(lines: list[str], separator: str) -> list[list[str]]:
 
 
 def usual_width(rows: list[list[str]]) -> int:
-    """That of most rows; a tie goes to the later ones, as titles come first."""
+    """The commonest number of fields. A tie goes to the later rows, as titles come first."""
     return Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
 
 
 def find_separator(lines: list[str]) -> str:
-    """The first that splits most lines. Comments count only where there is nothing else."""
+    """The first candidate that splits most lines. Comments are ignored if there are others."""
     lines = [line for line in lines if not line.startswith("#")] or lines
     for separator in "\t;,| ":
         try:

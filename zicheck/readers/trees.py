@@ -80,7 +80,7 @@ def shape_of(node: Any) -> tuple[int, ...] | None:
 def node_element(
     store: Store, path: str, node: Any, axes: tuple[Axis, ...], label: str | None = None
 ) -> Element:
-    """`path` is what users call it, which may not be where it is stored."""
+    """`path` is the name that users know; anndata 0.14 stores it under a number."""
     if len(axes) < 2:
         read = partial(read_column, store, store.key(node))
         return Element(store.place, path, axes, _column_type(node), read, label=label)

@@ -14,7 +14,7 @@ import zarr
 from zicheck.errors import InputError
 from zicheck.readers.anndata_files import is_anndata, read_anndata
 from zicheck.readers.source import Source
-from zicheck.storage.arrays import Array, PackedArray
+from zicheck.storage.arrays import Array, CompressedArray
 from zicheck.storage.resources import Budget, Once, reading
 
 
@@ -64,7 +64,7 @@ class ZarrStore:
         return _ZarrArray(self, self.key(node), node)
 
 
-class _ZarrArray(PackedArray):
+class _ZarrArray(CompressedArray):
     def __init__(self, store: ZarrStore, element: str, node: Any) -> None:
         super().__init__(store.locate(element), node.shape, node.dtype, node.chunks, store.budget)
         self._store = store

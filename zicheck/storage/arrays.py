@@ -1,4 +1,4 @@
-"""Stored arrays, read by ranges of rows. The planes of a 3-D array count as rows, end to end."""
+"""Stored arrays, read by ranges of rows. A 3-D array is read as its 2-D planes, stacked."""
 
 import math
 import threading
@@ -82,7 +82,7 @@ class FlatArray:
         return block if len(self.shape) > 1 else block[:, 0]
 
 
-class PackedArray(ABC):
+class CompressedArray(ABC):
     """Chunks that can only be decoded whole. Each is decoded about once a pass, or once in all.
 
     A small array is kept as it is decoded. Otherwise each thread keeps the last band (row of

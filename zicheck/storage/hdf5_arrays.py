@@ -15,7 +15,7 @@ import hdf5plugin  # noqa: F401  (importing it lets HDF5 read zstd, Blosc and LZ
 import numpy as np
 
 from zicheck.errors import InputError
-from zicheck.storage.arrays import Array, FlatArray, PackedArray, Shape, chunk_grid
+from zicheck.storage.arrays import Array, CompressedArray, FlatArray, Shape, chunk_grid
 from zicheck.storage.resources import Budget, File, Once, Scratch, damaged, reading
 
 _GZIP = [h5py.h5z.FILTER_DEFLATE]
@@ -109,7 +109,7 @@ def _chunk_extents(node: Any, file_size: int) -> np.ndarray | None:
     return extents if extents.all() else None
 
 
-class _LibraryArray(PackedArray):
+class _LibraryArray(CompressedArray):
     def __init__(self, store: Hdf5Store, element: str, node: Any) -> None:
         chunks = node.chunks or (*(1,) * (node.ndim - 2), 64, *node.shape[1:][-1:])
         super().__init__(store.locate(element), node.shape, node.dtype, chunks, store.budget)
@@ -121,7 +121,7 @@ class _LibraryArray(PackedArray):
             return node[box]
 
 
-class _GzipArray(PackedArray):
+class _GzipArray(CompressedArray):
     """Inflates in the calling thread."""
 
     def __init__(

@@ -19,7 +19,7 @@ class Matrix(Protocol):
     nbytes: int
 
     def read(self, start: int, stop: int) -> Block:
-        """Rows, which nobody may write to. Sparse indices are in range, but maybe not sorted."""
+        """A read-only block of rows. Sparse indices are in range, but may be unsorted."""
 
     def sample(self) -> np.ndarray:
         """Some values that are cheap to reach, to tell what kind of numbers these are."""
@@ -50,7 +50,7 @@ class DenseMatrix:
 
 
 class SparseMatrix:
-    """Compressed rows. Nothing about the three arrays is taken on trust."""
+    """A CSR matrix, whose three arrays are validated as they are read."""
 
     def __init__(
         self, place: str, shape: tuple[int, int], data: Array, indices: Array, indptr: Array
@@ -108,7 +108,7 @@ class SparseMatrix:
 def sparse_block(
     data: np.ndarray, indices: np.ndarray, pointers: np.ndarray, columns: int
 ) -> csr_array:
-    """From arrays known to be sound. The constructor would copy those that are views."""
+    """A CSR block from validated arrays, without the copies that scipy makes of views."""
     index_type = np.int32 if len(data) < 2**31 else np.int64
     block = csr_array((len(pointers) - 1, columns))
     block.data = np.require(data, requirements=["C", "W"])
@@ -118,7 +118,7 @@ def sparse_block(
 
 
 def compressed(block: np.ndarray) -> csr_array:
-    """Several times as fast as scipy's conversion, which goes through coordinates."""
+    """Dense to CSR, several times as fast as scipy's conversion."""
     rows, columns = block.shape
     values = block.ravel()
     positions = np.flatnonzero(values != 0)
@@ -130,7 +130,7 @@ def compressed(block: np.ndarray) -> csr_array:
 
 
 def transposed_copy(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-    """Of the given rows, or of all. Copied in strips that stay in the cache."""
+    """The transpose of the given rows, or of all, copied in strips that stay in the cache."""
     result = np.empty((values.shape[1], len(values if rows is None else rows)), values.dtype)
     for start in range(0, result.shape[1], 64):
         strip = slice(start, start + 64)

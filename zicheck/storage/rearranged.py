@@ -132,23 +132,23 @@ class _Rewritten(ABC):
         return self._sort_entries((self.entries(*part) for part in parts), empty.dtype)
 
     def _sort_entries(self, pieces: Iterable[tuple[np.ndarray, ...]], dtype: np.dtype) -> Matrix:
-        """Deals the entries out to bands of rows, then sorts one band at a time."""
+        """An external sort: groups the entries by band of rows, then sorts one band at a time."""
         rows, columns = self.shape
         edges = [*range(0, rows, _rows_in(self.budget.piece // 4, self)), rows]
         types = (np.dtype(np.int32), np.dtype(np.int32), dtype)
-        dealt, data, indices = (Scratch(self.place) for _ in range(3))
+        grouped, data, indices = (Scratch(self.place) for _ in range(3))
         cuts, offsets = [], []
         for piece in pieces:
             cuts.append(np.searchsorted(piece[0], np.array(edges, piece[0].dtype)))
             parts = zip(piece, types, strict=True)
-            offsets.append([dealt.append(part.astype(kind, copy=False)) for part, kind in parts])
+            offsets.append([grouped.append(part.astype(kind, copy=False)) for part, kind in parts])
         pointers = np.zeros(rows + 1, np.int64)
         for band, (top, bottom) in enumerate(pairwise(edges)):
             spans = [(int(cut[band]), int(cut[band + 1] - cut[band])) for cut in cuts]
             row, column, value = (
                 np.concatenate(
                     [
-                        dealt.read(offset[part] + skip * kind.itemsize, count, kind)
+                        grouped.read(offset[part] + skip * kind.itemsize, count, kind)
                         for offset, (skip, count) in zip(offsets, spans, strict=True)
                     ]
                 )
@@ -168,7 +168,7 @@ class _Transposed(_Rewritten):
         return transposed_copy(whole) if isinstance(whole, np.ndarray) else whole.T.tocsr()
 
     def write_dense(self, scratch: Scratch, dtype: np.dtype) -> None:
-        """Fills each band's place in the old orientation, then turns it where it lies."""
+        """Writes each band of new rows untransposed, then transposes it in place."""
         rows, columns = self.shape
         bands = list(pairwise([*range(0, rows, _rows_in(self.budget.piece // 2, self)), rows]))
         for start, piece in pieces(self.source, self.budget.piece):

@@ -1,4 +1,4 @@
-"""What reading may use: memory, open files and scratch space, each rebuilt in a new process."""
+"""Memory limits, open files and temporary files, and the errors that reading can raise."""
 
 import os
 import tempfile
@@ -77,8 +77,10 @@ def _brief(error: Exception) -> str:
 
 
 class Once(Generic[T]):
-    """A value built on first use and shared by threads. It is left behind by pickling, and all
-    copies that reach one process share theirs, so a worker builds it once for all its tasks."""
+    """A value that is built on first use and shared by threads.
+
+    The value is not pickled. A Dask worker builds it again, once for all of its tasks.
+    """
 
     def __init__(self, token: str | None = None) -> None:
         self._token = token or uuid.uuid4().hex
