@@ -6,7 +6,7 @@ each comes before the advice to train one.
 
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from zicheck.outputs import answers, wording
@@ -17,22 +17,34 @@ _WRONG_INPUT = (
     *("dispersion_convention", "unused_pi", "pi_sigmoid_twice", "pi_above_zero_rate"),
     *("total_misfit", "impossible_counts", "empty_droplets", "corrected_counts"),
 )
-# A model without extra zeros shows these on counts that have them.
-_SYMPTOMS_OF_EXTRA_ZEROS = ("too_many_zeros", "range_misfit", "held_out_gap")
+# What a model shows when its likelihood is too simple, and a richer one repairs.
+_TOO_MANY_ZEROS = ("too_many_zeros", "range_misfit", "held_out_gap")
+_SYMPTOMS = {
+    "poisson": (*_TOO_MANY_ZEROS, "dispersion_misfit", "heavy_tail"),
+    "nb": _TOO_MANY_ZEROS,
+}
 _MANY_CELLS = 0.01  # flagged cells come before other news from this share on
+_SETTING = re.compile(r"--[a-z]|=")
 _SENTENCE_END = re.compile(r"(?<=[.?])\s+(?=[A-Z`])")
 
-# For findings whose message names no command or setting.
-_REPAIRS = {
-    "means_misfit": "Train the model longer (scvi-tools: raise `max_epochs`), then check again.",
-    "dispersion_misfit": "Train longer, with a dispersion for each gene (scvi-tools: "
-    '`dispersion="gene"`).',
-    "structure_misfit": "Train longer, with more latent dimensions (scvi-tools: raise `n_latent`).",
-    "library_misfit": "Scale the means by each cell's total count: `--scale-by-library`.",
-    "impossible_counts": "Give the means unrounded, as `--mean ELEMENT`.",
-    "pi_above_zero_rate": "Store the probability of an extra zero, and give it as `--pi ELEMENT`.",
-    "too_many_zeros": "Run again with `--model builtin` to tell a fault of the model from one of "
-    "the counts.",
+_RAW_COUNTS = "Choose raw counts with `--counts ELEMENT`."
+_BUILTIN = "`--model builtin` shows whether the model or the counts are at fault."
+# Follows a finding's own advice, where that names no command or setting.
+_SETTINGS = {
+    "pi_above_zero_rate": "Give it as `--pi ELEMENT`.",
+    "impossible_counts": "Give them as `--mean ELEMENT`.",
+    "frequency_misfit": _RAW_COUNTS,
+    "cells_with_extra_zeros": "`--out DIR` writes that table.",
+    "means_misfit": "In scvi-tools, raise `max_epochs`.",
+    "dispersion_misfit": 'In scvi-tools, raise `max_epochs` and set `dispersion="gene"`.',
+    "library_misfit": "`--scale-by-library` makes them do so.",
+    "group_misfit": "In scvi-tools, set `batch_key`.",
+    "structure_misfit": "In scvi-tools, raise `max_epochs` or `n_latent`.",
+    "heavy_tail": 'A ZINB would not help: use `gene_likelihood="nb"`.',
+    "too_many_zeros": _BUILTIN,
+    "too_few_zeros": _RAW_COUNTS,
+    "range_misfit": _BUILTIN,
+    "held_out_gap": "`--verbose` shows both parts.",
 }
 
 
@@ -52,22 +64,23 @@ def advise(summary: Summary) -> Advice:
     return replace(news[0], tone=max(item.tone for item in news))
 
 
-def _findings(summary: Summary, wanted: Callable[[str], bool], tone: Tone) -> Iterator[Advice]:
+def _findings(summary: Summary, codes: Collection[str], tone: Tone) -> Iterator[Advice]:
     for finding in summary["findings"]:
-        if wanted(code := finding["code"]):
+        if (code := finding["code"]) in codes:
             *account, step = _SENTENCE_END.split(finding["message"])
             problem, background = " ".join(account[:1]), " ".join(account[1:])
-            title = wording.finding_title(code)
-            yield Advice(title, tone, _REPAIRS.get(code, step), code, problem, background)
+            if code in _SETTINGS and not _SETTING.search(step):
+                step += f" {_SETTINGS[code]}"
+            yield Advice(wording.finding_title(code), tone, step, code, problem, background)
 
 
 def _wrong_input(summary: Summary) -> Iterator[Advice]:
-    yield from _findings(summary, _WRONG_INPUT.__contains__, Tone.BAD)
+    yield from _findings(summary, _WRONG_INPUT, Tone.BAD)
 
 
 def _cells(summary: Summary) -> Iterator[Advice]:
     headline = f"{_have(answers.flagged_cells(summary), 'cell')} extra zeros, and may be damaged"
-    for found in _findings(summary, "cells_with_extra_zeros".__eq__, Tone.WARNING):
+    for found in _findings(summary, ["cells_with_extra_zeros"], Tone.WARNING):
         yield replace(found, headline=headline)
 
 
@@ -78,24 +91,27 @@ def _cells_as_the_cause(summary: Summary) -> Iterator[Advice]:
 
 
 def _unused_annotation(summary: Summary) -> Iterator[Advice]:
-    for found in _findings(summary, "unused_annotation".__eq__, Tone.WARNING):
+    for found in _findings(summary, ["unused_annotation"], Tone.WARNING):
         name = wording.annotation_title(summary["unused_annotation"]["name"])
         headline = f"The annotation {name} may explain the extra zeros"
         yield replace(found, headline=headline)
 
 
-def _misfits(summary: Summary, wanted: Callable[[str], bool]) -> Iterator[Advice]:
+def _misfits(summary: Summary, codes: Collection[str]) -> Iterator[Advice]:
     reasons = answers.poor_fit_reasons(summary)
-    for found in _findings(summary, wanted, Tone.WARNING):
-        headline = f"Poor fit: {found.headline[0].lower()}{found.headline[1:]}"
-        yield replace(found, headline=headline, tone=Tone.BAD) if found.code in reasons else found
+    for found in _findings(summary, codes, Tone.WARNING):
+        words = found.headline[0].lower() + found.headline[1:]
+        if found.code in reasons:
+            yield replace(found, headline=f"Poor fit: {words}", tone=Tone.BAD)
+        else:
+            yield replace(found, headline=f"{_all_clear(summary).headline}, but {words}")
 
 
 def _poor_fit(summary: Summary) -> Iterator[Advice]:
     faults = set(answers.poor_fit_reasons(summary))
-    if answers.recommended(summary) == "zinb" and summary["decoder"]["family"] != "zinb":
-        faults -= set(_SYMPTOMS_OF_EXTRA_ZEROS)
-    yield from _misfits(summary, faults.__contains__)
+    if answers.needs_richer_likelihood(summary):
+        faults -= set(_SYMPTOMS[summary["decoder"]["family"]])
+    yield from _misfits(summary, faults)
 
 
 def _many_cells(summary: Summary) -> Iterator[Advice]:
@@ -111,16 +127,17 @@ def _special_group(summary: Summary) -> Iterator[Advice]:
         yield Advice(headline, Tone.WARNING, step)
 
 
-def _zero_inflation(summary: Summary) -> Iterator[Advice]:
-    if answers.recommended(summary) != "zinb":
-        return
-    tone = max(Tone.WARNING, answers.location_tone(summary))
-    if summary["decoder"]["family"] == "zinb":
+def _likelihood(summary: Summary) -> Iterator[Advice]:
+    family, richer = answers.recommended(summary), answers.needs_richer_likelihood(summary)
+    if family == "zinb" and richer:
+        headline = "The counts have more zeros than the negative binomial (NB) allows"
+        yield Advice(headline, Tone.WARNING, 'Train a zero-inflated NB: `gene_likelihood="zinb"`.')
+    elif family == "zinb":
         headline = "The counts have extra zeros, and the zero-inflated model allows for them"
         yield Advice(headline, Tone.WARNING, 'Keep the ZINB: `gene_likelihood="zinb"`.')
-    else:
-        headline = "The counts have more zeros than the negative binomial (NB) allows"
-        yield Advice(headline, tone, 'Train a zero-inflated model: `gene_likelihood="zinb"`.')
+    elif richer:
+        headline = "The counts vary more than a Poisson allows"
+        yield Advice(headline, Tone.WARNING, 'Train a negative binomial: `gene_likelihood="nb"`.')
 
 
 def _genes_in_excess(summary: Summary) -> Iterator[Advice]:
@@ -137,27 +154,26 @@ def _genes_in_excess(summary: Summary) -> Iterator[Advice]:
 
 
 def _lesser_news(summary: Summary) -> Iterator[Advice]:
-    yield from _misfits(summary, wording.is_misfit)
-    yield from _findings(summary, "unconfirmed_zeros".__eq__, Tone.WARNING)
+    yield from _findings(summary, ["unconfirmed_zeros"], Tone.WARNING)
     yield from _cells(summary)
+    yield from _misfits(summary, answers.misfit_codes(summary))
+    yield _all_clear(summary)
 
 
-def _no_extra_zeros(summary: Summary) -> Iterator[Advice]:
+def _all_clear(summary: Summary) -> Advice:
     family, given = answers.recommended(summary), summary["decoder"]["family"]
     unsure = summary["verdict"] == "cannot_tell"
-    if family is None and unsure:
+    if unsure and answers.likelihood_tone(summary) == Tone.UNSURE:
         headline = "Too little to tell whether the negative binomial (NB) explains the zeros"
-        yield Advice(headline, Tone.UNSURE, "Run `zicheck check` again, with more cells or genes.")
-        return
+        step = 'Use `gene_likelihood="nb"` for now, and check again with more cells or genes.'
+        return Advice(headline, Tone.UNSURE, step)
     family = family or "nb"
     name = "Poisson" if family == "poisson" else "negative binomial (NB)"
     verb = "Keep" if family == given and answers.has_own_model(summary) else "Use"
     step = f'{verb} the {FAMILY_NAMES[family]}: `gene_likelihood="{family}"`.'
     if unsure:
-        headline = f"The {name} is enough overall; few genes could be judged singly"
-        yield Advice(headline, Tone.UNSURE, step)
-    else:
-        yield Advice(f"The {name} explains the zeros", Tone.GOOD, step)
+        return Advice(f"The {name} is enough for the counts as a whole", Tone.UNSURE, step)
+    return Advice(f"The {name} explains the zeros", Tone.GOOD, step)
 
 
 def _have(count: int, noun: str) -> str:
@@ -171,8 +187,7 @@ _NEWS = (
     _poor_fit,
     _many_cells,
     _special_group,
-    _zero_inflation,
+    _likelihood,
     _genes_in_excess,
     _lesser_news,
-    _no_extra_zeros,
 )

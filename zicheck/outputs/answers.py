@@ -19,6 +19,8 @@ from zicheck.result import ResultData
 _NAMED = 3  # genes or groups in one sentence
 _NAME_LENGTH = 30
 _LIKELIHOODS = {"poisson": "Poisson", "nb": "Negative binomial", "zinb": "Zero-inflated NB"}
+# The findings that say where extra zeros are; the others are about the fit.
+_LOCATION_FINDINGS = ("cells_with_extra_zeros", "unused_annotation", "unconfirmed_zeros")
 
 
 class Tone(IntEnum):
@@ -64,8 +66,18 @@ def has_own_model(summary: Summary) -> bool:
 
 def poor_fit_reasons(summary: Summary) -> list[str]:
     """Finding codes. An earlier version did not grade them, so all of its misfits count."""
-    misfits = [code for code in finding_codes(summary) if wording.is_misfit(code)]
-    return summary.get("decoder_fit_reasons", misfits)
+    return summary.get("decoder_fit_reasons", misfit_codes(summary))
+
+
+def misfit_codes(summary: Summary) -> list[str]:
+    return [code for code in by_question(finding_codes(summary))[1] if code != "padded_genes"]
+
+
+def needs_richer_likelihood(summary: Summary) -> bool:
+    order = list(_LIKELIHOODS)
+    return order.index(recommended(summary) or "poisson") > order.index(
+        summary["decoder"]["family"]
+    )
 
 
 def finding_codes(summary: Summary) -> list[str]:
@@ -74,7 +86,7 @@ def finding_codes(summary: Summary) -> list[str]:
 
 def by_question(codes: list[str]) -> tuple[list[str], list[str], list[str]]:
     """The findings that belong under each of the three questions."""
-    located = [code for code in codes if code in wording.LOCATION_FINDINGS]
+    located = [code for code in codes if code in _LOCATION_FINDINGS]
     return [], [code for code in codes if code not in located], located
 
 
@@ -83,15 +95,15 @@ def some_names(names: list[str]) -> str:
 
 
 def likelihood_tone(summary: Summary) -> Tone:
-    if recommended(summary) == "zinb":
-        return Tone.GOOD if summary["decoder"]["family"] == "zinb" else Tone.WARNING
+    if needs_richer_likelihood(summary):
+        return Tone.WARNING
     return Tone.GOOD if summary.get("likelihood", {}).get("decisive") else Tone.UNSURE
 
 
 def location_tone(summary: Summary) -> Tone:
-    if summary["verdict"] == "widespread_excess":
+    if summary["verdict"] == "widespread_excess" and summary["decoder"]["family"] != "zinb":
         return Tone.BAD
-    if summary["verdict"] == "isolated_excess" or flagged_cells(summary) or special_groups(summary):
+    if summary["gene_verdicts"]["excess"] or flagged_cells(summary) or special_groups(summary):
         return Tone.WARNING
     return Tone.GOOD if summary["verdict"] == "no_excess" else Tone.UNSURE
 
@@ -136,7 +148,7 @@ def _fit(summary: Summary) -> Answer:
     words, tone = "Yes", Tone.GOOD
     if poor_fit_reasons(summary):
         words, tone = "No", Tone.BAD
-    elif any(map(wording.is_misfit, finding_codes(summary))):
+    elif misfit_codes(summary):
         words, tone = "Mostly", Tone.WARNING
     code = summary.get("decoder_fit", "")
     return Answer(f"Does {model} fit the counts?", words, code, tone, evidence)

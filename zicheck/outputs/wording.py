@@ -36,20 +36,18 @@ FINDING_TITLES = {
     "unused_annotation": "An annotation may explain them",
     "unconfirmed_zeros": "The model may have memorised zeros",
     "means_misfit": "The predicted means are off",
-    "dispersion_misfit": "Some dispersions are too small",
+    "dispersion_misfit": "The dispersion is off",
     "library_misfit": "Sequencing depth is mishandled",
     "group_misfit": "Groups of cells differ",
     "structure_misfit": "Cell states are missed",
     "frequency_misfit": "Count frequencies are off",
-    "range_misfit": "Zeros are off at some expression levels",
-    "heavy_tail": "Too many very large counts",
-    "too_many_zeros": "More zeros than predicted",
-    "too_few_zeros": "Fewer zeros than predicted",
+    "range_misfit": "Zeros are off at some means",
+    "heavy_tail": "Very large counts are too common",
+    "too_many_zeros": "Zeros are commoner than predicted",
+    "too_few_zeros": "Zeros are rarer than predicted",
     "held_out_gap": "Held-out data fit worse",
     "unequal_exposure": "Depths differ too much for moment fits",
 }
-# The findings that say where extra zeros are; the others are about the fit.
-LOCATION_FINDINGS = ("cells_with_extra_zeros", "unused_annotation", "unconfirmed_zeros")
 GAIN_STEPS = {
     "nb_over_poisson": "NB over Poisson",
     "zinb_over_nb": "ZINB over NB",
@@ -140,10 +138,6 @@ def reason_words(reason: str) -> str:
 
 def finding_title(code: str) -> str:
     return FINDING_TITLES.get(code) or code.replace("_", " ").capitalize()
-
-
-def is_misfit(code: str) -> bool:
-    return code not in (*LOCATION_FINDINGS, "padded_genes")
 
 
 def verdict_in_words(verdict: str) -> str:
