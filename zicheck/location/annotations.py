@@ -11,6 +11,7 @@ from zicheck.errors import InputError
 from zicheck.passes.groups import Grouping, group_cells
 
 _LEAST_CELLS_PER_GROUP = 5  # on average; with fewer, the annotation names single cells
+_LEAST_MEASURED_VALUES = 6  # with fewer, numbers are labels
 _COMPARED_CELLS = 5_000
 _FOLLOWS_DEPTH = 0.8  # a rank correlation
 _WHOLE = 0.01  # the distance from a whole number that rounding can explain
@@ -33,7 +34,7 @@ class FileAnnotations:
                 if values.dtype.kind in "iuf" and self._is_quality_measure(values):
                     continue
                 grouping = group_cells(self.dataset, name, "--by")
-            except InputError:  # unreadable, or with too many groups; the user did not ask for it
+            except (InputError, TypeError):  # too many groups, or values such as lists
                 continue
             if 1 < len(grouping.names) <= len(self.library) / _LEAST_CELLS_PER_GROUP:
                 yield name, grouping
@@ -43,13 +44,13 @@ class FileAnnotations:
         some = slice(None, None, -(-len(values) // _COMPARED_CELLS))
         numbers = values.iloc[some].to_numpy(dtype=float, na_value=np.nan)
         library, known = self.library[some], np.isfinite(numbers)
-        if len(np.unique(numbers[known])) <= _LEAST_CELLS_PER_GROUP:
+        if len(np.unique(numbers[known])) < _LEAST_MEASURED_VALUES:
             return False
         depths = (library, self.detected_genes[some])
         if any(abs(rank_correlation(numbers, depth)) > _FOLLOWS_DEPTH for depth in depths):
             return True
-        counts = numbers[known] * library[known]
-        return not _all_whole(numbers[known]) and (_all_whole(counts) or _all_whole(counts / 100))
+        shares, library = numbers[known], library[known]
+        return not _all_whole(shares) and any(_all_whole(shares * library / of) for of in (1, 100))
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

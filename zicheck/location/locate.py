@@ -39,16 +39,17 @@ def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
     annotations = FileAnnotations(run.dataset, library, len(run.genes) - cells["observed_zeros"])
     columns = judge_cells(run, checks.scanned[CellTables])
     flagged = columns["verdict"] == "excess"
+    left = _in_excess_without(flagged, judged, fits)
     summary: dict[str, Any] = {
         "cell_verdicts": {name: (columns["verdict"] == name).sum() for name in GENE_VERDICTS},
-        "genes_excess_without_flagged_cells": _excess_without(flagged, judged, fits),
+        "genes_excess_without_flagged_cells": len(left.genes),
         "flagged_cells": None,
         "unused_annotation": None,
     }
     findings = list(corrected_counts(run.dataset, library))
     # The zeros of corrected counts follow the raw totals, which are no covariate to add.
-    if excess and not findings:
-        summary["unused_annotation"] = find_unused_annotation(judged, fits, annotations)
+    if len(left.genes) and not findings:
+        summary["unused_annotation"] = find_unused_annotation(judged, left, annotations)
         findings += annotation_finding(summary["unused_annotation"], excess)
     if flagged_cells.worth_a_finding(flagged):
         about = flagged_cells.describe(flagged, columns["pi"], library, annotations)
@@ -65,12 +66,12 @@ def _zinb_columns(judged: Judgement) -> Columns:
     return columns
 
 
-def _excess_without(flagged: np.ndarray, judged: Judgement, fits: GeneFits) -> int:
-    affected = fits.genes[flagged.sum() > _MATTERS * fits.pi * len(flagged)]
-    if not len(affected):
-        return len(fits.genes)
-    left = still_in_excess(judged, affected, cells=np.flatnonzero(~flagged))
-    return len(fits.genes) - len(affected) + len(left)
+def _in_excess_without(flagged: np.ndarray, judged: Judgement, fits: GeneFits) -> GeneFits:
+    affected = flagged.sum() > _MATTERS * fits.pi * len(flagged)
+    if not affected.any():
+        return fits
+    left = still_in_excess(judged, fits.genes[affected], cells=np.flatnonzero(~flagged))
+    return fits.take(~affected | np.isin(fits.genes, left))
 
 
 def _extra_zeros_if_at_hand(judged: Judgement, fits: GeneFits) -> csr_array | None:
