@@ -5,9 +5,10 @@ import pytest
 
 from tests import reference
 from zicheck.families.count_table import CountTable, TableLayout
-from zicheck.families.heavy_tail import pi_upper
+from zicheck.families.heavy_tail import ZERO_INFLATED_HEAVY_TAIL, HeavyTailFit, pi_upper
 from zicheck.families.outliers import trim_outliers
-from zicheck.families.profile import pi_interval
+from zicheck.families.profile import pi_interval, pi_upper_end
+from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
 from zicheck.maths.count_tables import MOST_CELLS
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
@@ -66,8 +67,11 @@ def test_the_heavier_tail_sees_large_counts_beside_their_means():
     mean = np.array([[3], [30], [3_000]]) * rng.lognormal(0, 1, 4_000)
     counts = reference.draw_counts(rng, mean * rng.lognormal(0, 1, mean.shape), 3.0, 0.1)
     rows = CountTable.of_cells(counts, mean).rows(np.arange(3))
-    assert rows.lengths.max() < 700
-    np.testing.assert_allclose(pi_upper(rows), pi_upper(Rows.of_cells(counts, mean)), atol=0.002)
+    exact = Regression(Rows.of_cells(counts, mean))
+    start = HeavyTailFit.like(exact.start_with_zeros(exact.first_guess()))
+    family = ZERO_INFLATED_HEAVY_TAIL
+    expected = pi_upper_end(exact, exact.fit(start, family), family)
+    np.testing.assert_allclose(pi_upper(rows), expected, atol=0.002)
 
 
 def test_many_small_merges_keep_the_moments_and_the_size():

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from zicheck.families.rows import FINEST_POOL, Rows, similar_sizes
+from zicheck.families.rows import Rows, similar_sizes
 from zicheck.maths import count_tables
 from zicheck.maths.count_tables import BINS, DOUBLINGS, GENE_SHIFT, MOST_CELLS
 from zicheck.maths.likelihood import COUNTS, OFFSET
@@ -131,7 +131,7 @@ class CountTable:
         tables = [self, *others]
         pieces: dict[int, np.ndarray] = {}
         for genes in similar_sizes(sum(table._most_rows() for table in tables), _ROWS_AT_ONCE):
-            rows = _read(tables, genes).pooled(FINEST_POOL)
+            rows = _read(tables, genes).pooled()
             counts = rows.data[:, COUNTS] / np.where(rows.weights > 0, rows.weights, 1)
             kept = np.stack([counts, rows.weights, rows.data[:, OFFSET]], -1, dtype=np.float32)
             for gene, own, length in zip(genes.tolist(), kept, rows.lengths.tolist(), strict=True):

@@ -26,6 +26,7 @@ _NO_NOISE = np.zeros((2, 1))
 _LARGEST_SHARE = 0.95
 _LARGEST_TOTAL = 14.0  # an alpha of a million
 _LEAST_LOG_VARIANCE = 1e-6  # the derivatives divide by it
+_POOL_WIDTH = 0.6  # for pi's interval: wide pools halve its cost, and move its end by about 0.001
 _TOLERANCE = 0.005  # in log-likelihood: a tenth of a standard error
 
 
@@ -141,7 +142,7 @@ def fit_heavy_tail(regression: Regression, nb: Fit) -> Fit:
 
 def pi_upper(rows: Rows) -> np.ndarray:
     """The upper end of pi's 95% profile interval, where the counts may have the heavier tail."""
-    regression = Regression(rows, tolerance=_TOLERANCE)
+    regression = Regression(rows.pooled(_POOL_WIDTH), tolerance=_TOLERANCE)
     start = HeavyTailFit.like(regression.start_with_zeros(regression.first_guess()))
     best = regression.fit(start, ZERO_INFLATED_HEAVY_TAIL)
     return pi_upper_end(regression, best, ZERO_INFLATED_HEAVY_TAIL)

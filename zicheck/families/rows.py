@@ -10,7 +10,8 @@ from scipy.special import gammaln
 from zicheck.maths import pooling
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
 
-FINEST_POOL, _WIDEST_POOL = 0.3, 1.2
+# In log offset and log count. It keeps a gene's likelihood ratio within 2% or 0.05.
+_POOL_WIDTH = 0.25
 
 
 class Entries(NamedTuple):
@@ -81,19 +82,13 @@ class Rows:
         data[:, OFFSET, 1::2] = self.data[:, OFFSET] + np.log1p(-spread)
         return Rows(data, 2 * self.lengths, self.histogram)
 
-    def pooled(self, width: float | None = None) -> "Rows":
-        """Fewer rows that give nearly the same fits, as long as there are no covariates.
-
-        `width` is that of a pool, in log offset and log count. By default it narrows as a gene's
-        positive counts grow in number, so that its error stays a small part of a standard error.
-        """
+    def pooled(self, width: float = _POOL_WIDTH) -> "Rows":
+        """Fewer rows that give nearly the same fits, as long as there are no covariates."""
         genes, _, size = self.data.shape
-        by_information = _WIDEST_POOL * np.maximum(self.total(POSITIVES), 1) ** (-1 / 8)
-        widths = np.maximum(by_information, FINEST_POOL) if width is None else np.full(genes, width)
         data, lengths = np.zeros(self.data.shape), np.empty(genes, np.int64)
         histogram = np.zeros((genes, 2, pooling.SMALL + size))
         work = np.zeros((pooling.CLASSES * pooling.OFFSET_BINS, pooling.SUMS)), np.empty(size, int)
-        pooling.pool_rows(self.data, self.lengths, widths, *work, data, lengths, histogram)
+        pooling.pool_rows(self.data, self.lengths, width, *work, data, lengths, histogram)
         longest = lengths.max(initial=1)
         values = histogram[:, 1, : pooling.SMALL + longest].any(axis=0).nonzero()[0].max(initial=0)
         return Rows(data[..., :longest].copy(), lengths, histogram[..., : values + 1].copy())

@@ -93,7 +93,7 @@ def pool_cells(
 def pool_rows(
     rows: np.ndarray,  # [genes, 4, rows], as in `maths.likelihood`
     lengths: np.ndarray,  # [genes]
-    widths: np.ndarray,  # [genes]: of a pool, in log offset and in log count
+    width: float,  # of a pool, in log offset and in log count
     sums: np.ndarray,  # [CLASSES × OFFSET_BINS, SUMS]: work space of zeros
     slots: np.ndarray,  # [rows]: work space
     pooled: np.ndarray,  # as `rows`
@@ -110,7 +110,7 @@ def pool_rows(
         zeros = pointer(rows, (gene * 4 + ZEROS) * stride)
         positives = pointer(rows, (gene * 4 + POSITIVES) * stride)
         offsets = pointer(rows, (gene * 4 + OFFSET) * stride)
-        size, width, slot_of = lengths[gene], widths[gene], pointer(slots, 0)
+        size, slot_of = lengths[gene], pointer(slots, 0)
         highest, per_width = -math.inf, 1 / width
         for k in range(size):
             highest = max(highest, offsets[k])
