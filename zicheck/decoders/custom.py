@@ -14,7 +14,7 @@ from zicheck.decoders.stored import (
     INFLATIONS,
     ROLES,
     Labels,
-    converted,
+    checked_values,
     family_of,
     finished,
 )
@@ -85,7 +85,9 @@ class CustomDecoder:
                 raise InputError(self._place, problem, advice)
             values = np.broadcast_to(values, (len(values), genes)) if values.size == 1 else values
             first = start if len(values) == cells else None
-            arrays[role] = converted(role, values, f"{self._place}:{role}", self._labels, first)
+            arrays[role] = checked_values(
+                role, values, f"{self._place}:{role}", self._labels, first
+            )
         return arrays
 
     def _in_order(self, role: str, values: Any, start: int, stop: int) -> Any:

@@ -54,7 +54,7 @@ class Labels:
         return " at " + ", ".join(parts) if parts else ""
 
 
-def converted(
+def checked_values(
     role: str, values: np.ndarray, place: str, labels: Labels, start: int | None
 ) -> np.ndarray:
     """Checked means, exposures, alpha or pi. `start` is the first cell, if rows are cells."""
@@ -94,8 +94,8 @@ def converted(
 
 
 @dataclass(frozen=True)
-class Shared:
-    """One row, already converted, that serves all cells."""
+class PerGene:
+    """One row, already checked, that serves all cells."""
 
     row: np.ndarray
     draws = None
@@ -117,10 +117,10 @@ class PerEntry:
     def read(self, start: int, stop: int, draw: int = 0) -> np.ndarray:
         skipped = draw * (self.matrix.shape[0] // self.draws) if self.draws else 0
         values = dense(self.matrix.read(skipped + start, skipped + stop))
-        return converted(self.role, values, self.place, self.labels, start)
+        return checked_values(self.role, values, self.place, self.labels, start)
 
 
-Parameter = Shared | PerEntry
+Parameter = PerGene | PerEntry
 
 
 def finished(
@@ -141,7 +141,7 @@ def family_of(overdispersed: bool, inflated: bool) -> Literal["poisson", "nb", "
 
 def _any_positive(parameter: Parameter) -> bool:
     """Usually answered by the first cell."""
-    if isinstance(parameter, Shared):
+    if isinstance(parameter, PerGene):
         return bool(parameter.row.any())
     rows, genes = parameter.matrix.shape
     cells, step = rows // (parameter.draws or 1), 1 + 500_000 // genes
@@ -161,8 +161,8 @@ class StoredDecoder:
         dispersion: Any = next((role for role in DISPERSIONS if role in parameters), "missing")
         pi = next((parameters[role] for role in INFLATIONS if role in parameters), None)
         self._mean = parameters["mean"]
-        self._alpha = parameters.get(dispersion) or Shared(np.zeros((1, genes)))
-        self._pi = None if isinstance(pi, Shared) and not pi.row.any() else pi
+        self._alpha = parameters.get(dispersion) or PerGene(np.zeros((1, genes)))
+        self._pi = None if isinstance(pi, PerGene) and not pi.row.any() else pi
         self._scale = scale
         draws = max(parameter.draws or 0 for parameter in parameters.values()) or None
         self.info = DecoderInfo(

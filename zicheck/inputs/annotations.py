@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from zicheck.blocks import HeldOut, Values
-from zicheck.decoders.stored import Labels, PerEntry, converted
+from zicheck.decoders.stored import Labels, PerEntry, checked_values
 from zicheck.errors import InputError, listing
 from zicheck.inputs.alignment import Alignment, Oriented
 from zicheck.inputs.discovery import only_element
@@ -164,4 +164,4 @@ def read_offset(
     if oriented.genes:
         return PerEntry("offset", place, alignment.matrix(oriented), labels)
     exposures = alignment.column(oriented).to_numpy(np.float64, na_value=np.nan)
-    return converted("offset", exposures[:, None], place, labels, 0)[:, 0]
+    return checked_values("offset", exposures[:, None], place, labels, 0)[:, 0]

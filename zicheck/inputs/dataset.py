@@ -13,9 +13,9 @@ from zicheck.decoders.stored import (
     Labels,
     Parameter,
     PerEntry,
-    Shared,
+    PerGene,
     StoredDecoder,
-    converted,
+    checked_values,
 )
 from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
@@ -212,8 +212,8 @@ class DatasetBuilder:
                 parameters[role] = PerEntry(role, place, alignment.matrix(each), own, each.draws)
             else:
                 row = alignment.column(each).to_numpy(np.float64, na_value=np.nan)[None, :]
-                row = converted(role, row, place, own, None)
-                parameters[role] = Shared(np.broadcast_to(row, (1, alignment.genes.size)).copy())
+                row = checked_values(role, row, place, own, None)
+                parameters[role] = PerGene(np.broadcast_to(row, (1, alignment.genes.size)).copy())
         words = {role: role.replace("_", " ") for role in oriented} | {"mean": "means"}
         parts = [f"{words[role]} {files.describe(each.element)}" for role, each in oriented.items()]
         scale = self.options.scale_by_library
