@@ -292,3 +292,8 @@ def test_cells_that_an_annotation_file_lacks_are_counted(option, tmp_path):
 
 def test_an_unknown_covariate_is_refused_beside_a_stored_decoder():
     assert "no cell annotation 'age'" in refusal(annotated(), covariates="cell_type,age")
+
+
+def test_a_few_zeros_can_be_checked_against_given_means():
+    assert counts_of(opened(np.zeros((3, 1)), mean=1, theta=2)).sum() == 0
+    assert "holds no counts" in refusal(np.zeros((300, 1)), mean=1, theta=2)

@@ -14,6 +14,7 @@ from zicheck.storage.matrices import Matrix, compressed, dense, not_counts, spar
 from zicheck.storage.rearranged import pieces
 from zicheck.storage.resources import Budget
 
+_LEAST_ENTRIES = 100  # fewer zeros than this may be a worked example of a given model
 _MINIFIED = "_scvi_adata_minify_type"
 _RAW_COUNTS = "Give the raw, whole UMI or read counts, as a file or with --counts."
 _FRACTIONS = (
@@ -76,7 +77,7 @@ def default_counts(source: Source, budget: Budget) -> Element:
     return chosen[0] if chosen else next(iter(assays.values()))[0]
 
 
-def check_counts(source: Source | None, element: Element, budget: Budget) -> None:
+def check_counts(source: Source | None, element: Element, has_means: bool, budget: Budget) -> None:
     """Refuses an element whose type, shape or first values are not those of counts."""
 
     def refuse(problem: str, cause: str = "") -> InputError:
@@ -91,7 +92,9 @@ def check_counts(source: Source | None, element: Element, budget: Budget) -> Non
     if source and not sample.any() and any(each.name == _MINIFIED for each in source.elements):
         problem = "is all zeros: this AnnData was minified by scvi-tools, which drops the counts"
         raise InputError(element.place, problem, "Give the file from before it was minified.")
-    if not sample.any() and (len(element.axes) == 1 or _all_zero(element.load(budget), budget)):
+    worked_example = has_means and np.prod(element.shape) < _LEAST_ENTRIES
+    empty = not sample.any() and (len(element.axes) == 1 or _all_zero(element.load(budget), budget))
+    if empty and not worked_example:
         raise refuse("holds no counts: every value is zero")
     if (bad := not_counts(sample)).any():
         value = sample[bad.argmax()]

@@ -85,7 +85,8 @@ class DatasetBuilder:
                     f" {counts.path} is taken to hold the same counts."
                 )
         source = files.source_of(counts)
-        check_counts(source, counts, files.budget)
+        has_means = "mean" in {*self.parameters, *map(role_by_name, files.main.elements)}
+        check_counts(source, counts, has_means, files.budget)
         if source:
             self.notes += source.notes
         if len(counts.axes) == 1:  # one gene
