@@ -6,7 +6,7 @@ workers, which open the files themselves. Blocks may be views: nobody writes to 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -106,6 +106,14 @@ class Decoder(Protocol):
 
         Where `info.dispersion` is "missing", alpha is 0 and the analysis fits one.
         """
+
+
+@runtime_checkable
+class SelectiveDecoder(Decoder, Protocol):
+    """A decoder that can spare the work for genes that are not wanted."""
+
+    def for_genes(self, genes: np.ndarray) -> Decoder:
+        """One that takes the counts of all genes, and gives the parameters of these alone."""
 
 
 class PosteriorDecoder(Decoder, Protocol):

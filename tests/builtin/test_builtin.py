@@ -4,26 +4,18 @@ import pytest
 
 import zicheck
 from tests import reference
+from tests.builtin.fitted import parameters
 from tests.reference import make_adata
-from zicheck.commands.analyses import prepared
 from zicheck.errors import InputError
-from zicheck.inputs import open_dataset
-from zicheck.options import Options
 from zicheck.passes import sampling
 from zicheck.simulator import simulate
-
-
-def parameters(adata, **settings):
-    options = Options(**settings)
-    with prepared(open_dataset(adata, options), options) as dataset:
-        return dataset.decoder.parameters(0, adata.n_obs, dataset.counts.read(0, adata.n_obs))
 
 
 @pytest.mark.parametrize("sample_cells", [20_000, 1_280])
 def test_recovers_means_and_dispersions(sample_cells, monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLE_CELLS", sample_cells)
     adata = simulate(3_000, 300, seed=1, means=(0.02, 10))
-    fitted, dense = parameters(adata, model="builtin"), adata.var.true_level.to_numpy() > 2
+    fitted, dense = parameters(adata), adata.var.true_level.to_numpy() > 2
     np.testing.assert_allclose(fitted.mean.sum(axis=0), adata.X.sum(axis=0).A1, rtol=0.03)
     by_library = np.outer(adata.X.sum(axis=1), adata.X.sum(axis=0)) / adata.X.sum()
     ours, plain = (
@@ -38,7 +30,7 @@ def test_recovers_means_and_dispersions(sample_cells, monkeypatch):
 def test_means_without_a_dispersion_get_the_most_likely_one():
     adata = simulate(2_000, 25, seed=2, means=(0.02, 10), thetas=(0.3, 3))
     counts, mu = adata.X.toarray(), adata.layers["mu"].astype(float)
-    alpha = parameters(make_adata(counts, mu)).alpha[0]
+    alpha = parameters(make_adata(counts, mu), model=None).alpha[0]
     grid = [reference.log_pmf(counts, mu, 1 / a).sum(axis=0) for a in np.logspace(-3, 1.5, 90)]
     found = reference.log_pmf(counts, mu, 1 / alpha.clip(1e-6)).sum(axis=0)
     assert (found > np.max(grid, axis=0) - 0.02).all()
@@ -49,7 +41,7 @@ def test_extra_zeros_of_a_zinb_do_not_lower_its_fitted_theta():
     mu = rng.lognormal(0, 0.3, (3_000, 1)) * np.geomspace(0.05, 20, 25)
     counts = rng.poisson(mu * rng.gamma(2, 1 / 2, mu.shape)) * (rng.random(mu.shape) > 0.3)
     adata = make_adata(counts, mu)
-    assert np.median(parameters(adata, pi=0.3).alpha) == pytest.approx(0.5, rel=0.1)
+    assert np.median(parameters(adata, model=None, pi=0.3).alpha) == pytest.approx(0.5, rel=0.1)
     assert abs(zicheck.d0(adata, pi=0.3).summary["zeros"]["d0"]) < 3
 
 
@@ -59,9 +51,7 @@ def test_held_out_cells_do_not_move_the_fit():
     counts = adata.X.toarray()
     counts[held_out] = counts[held_out][:, ::-1]
     changed.X = counts
-    before, after = (
-        parameters(data, model="builtin", held_out="held_out") for data in (adata, changed)
-    )
+    before, after = (parameters(data, held_out="held_out") for data in (adata, changed))
     np.testing.assert_allclose(before.mean[~held_out], after.mean[~held_out], rtol=1e-5)
 
 
@@ -88,14 +78,14 @@ def test_a_huge_covariate_gives_the_fit_of_a_small_one():
     adata = simulate(200, 25, seed=3, means=(0.5, 10))
     adata.obs["small"] = np.random.default_rng(0).normal(size=200)
     adata.obs["huge"] = 1e200 * adata.obs.small
-    small, huge = (parameters(adata, model="builtin", covariates=by) for by in ("small", "huge"))
+    small, huge = (parameters(adata, covariates=by) for by in ("small", "huge"))
     np.testing.assert_allclose(huge.mean, small.mean, rtol=1e-4)
 
 
 def test_slopes_are_not_extrapolated_to_held_out_cells():
     adata = simulate(300, 25, seed=3, means=(0.5, 10))
     adata.obs["x"] = np.r_[1e4, np.random.default_rng(0).normal(size=299)]
-    mean = parameters(adata, model="builtin", covariates="x", held_out=np.arange(300) < 30).mean
+    mean = parameters(adata, covariates="x", held_out=np.arange(300) < 30).mean
     assert mean[0].sum() < 3 * adata.X[0].sum()
 
 
@@ -105,7 +95,7 @@ def test_covariates_are_used():
         np.argmax(adata.var.true_cause != "none"),
         (adata.obs.batch == "second").to_numpy(),
     )
-    mean = parameters(adata, model="builtin", covariates=["batch"]).mean[:, gene]
+    mean = parameters(adata, covariates=["batch"]).mean[:, gene]
     assert mean[second].mean() / mean[~second].mean() == pytest.approx(0.02, rel=0.4)
 
 

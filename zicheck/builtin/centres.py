@@ -9,7 +9,7 @@ import numpy as np
 from zicheck.maths.centres import NEIGHBOURS, add_to_centres, mix_centres, nearest_centres
 
 _SPLIT_ITERATIONS, _ITERATIONS = 3, 2
-_SOFTNESS = 2.0
+_SOFTNESS = 1.5  # the width of the weights, in standard deviations of a squared distance
 _CELLS_AT_ONCE = 512  # their distances stay in the cache
 _FAR = 1e30  # the distance to a centre that only fills up a short list
 
@@ -36,10 +36,8 @@ class Memberships:
         return sums
 
     def mix(self, table: np.ndarray) -> np.ndarray:
-        """Each cell's weighted average of a table [groups, columns]."""
+        """Each cell's weighted average of a table [centres, columns]."""
         table = table.astype(np.float32, copy=False)
-        if self.index.shape[1] == 1:
-            return table[self.index[:, 0]]
         out = np.empty((len(self.index), table.shape[1]), np.float32)
         mix_centres(self.index, self.weight, table, out)
         return out
@@ -68,7 +66,7 @@ class Centres:
         """
         index, distance = _nearest(points, self.positions, NEIGHBOURS + 1)
         least = distance[:, :1]
-        width = (least + self.usual_distance) * (_SOFTNESS / 2 / points.shape[1] ** 0.5) + 1e-6
+        width = (least + self.usual_distance) * (_SOFTNESS / points.shape[1] ** 0.5) + 1e-6
         weight = np.exp(np.maximum(least - distance, -60 * width) / width)
         weight = np.maximum(weight[:, :-1] - weight[:, -1:], 0)
         weight[:, 0] += 1e-6  # all of them may be equally far
@@ -110,16 +108,17 @@ def _bisect(points: np.ndarray, most: int) -> np.ndarray:
     """Splits the cluster with the largest sum of squares in two, until there are `most`."""
     clusters: list[tuple[float, int, np.ndarray, np.ndarray, int]] = []
 
-    def add(members: np.ndarray, number: int) -> None:
-        centre = np.ones(len(members), np.float32) @ members / len(members)
-        deviations = members - centre
+    def add(members: np.ndarray, origin: np.ndarray, number: int) -> None:
+        shift = np.ones(len(members), np.float32) @ members / len(members)
+        centre, deviations = origin + shift, np.subtract(members, shift, out=members)
         squares = np.einsum("ij,ij->j", deviations, deviations)
-        heapq.heappush(clusters, (-squares.sum(), number, centre, members, int(squares.argmax())))
+        heapq.heappush(
+            clusters, (-squares.sum(), number, centre, deviations, int(squares.argmax()))
+        )
 
-    add(points, 0)
+    add(points.copy(), np.zeros(points.shape[1], np.float32), 0)
     for split in range(1, most):
-        _, _, centre, members, widest = clusters[0]
-        deviations = members - centre
+        _, _, centre, deviations, widest = clusters[0]
         side = deviations[:, widest] > 0
         for _ in range(_SPLIT_ITERATIONS):
             if not 0 < (size := np.count_nonzero(side)) < len(side):
@@ -130,6 +129,6 @@ def _bisect(points: np.ndarray, most: int) -> np.ndarray:
         if side.all() or not side.any():  # the cells that are left are all alike
             break
         heapq.heappop(clusters)
-        add(members[side], 2 * split - 1)
-        add(members[~side], 2 * split)
+        add(deviations.compress(side, axis=0), centre, 2 * split - 1)
+        add(deviations.compress(~side, axis=0), centre, 2 * split)
     return np.array([centre for _, _, centre, _, _ in clusters])

@@ -1,15 +1,16 @@
 """The built-in model as a decoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.blocks import DecoderInfo, HeldOut, Parameters
 from zicheck.builtin.folds import SPARSE_FOLD
+from zicheck.builtin.gene_batches import counts_by_group
 from zicheck.builtin.gene_fit import GeneFit, LocalDesign, Predictors
 from zicheck.builtin.sparse_fit import SparseFit, entries_in
-from zicheck.builtin.states import StateModel, dense_columns
+from zicheck.builtin.states import StateModel
 from zicheck.maths.centres import put_columns
 from zicheck.passes.groups import ModelCovariates
 
@@ -17,7 +18,8 @@ from zicheck.passes.groups import ModelCovariates
 @dataclass(frozen=True)
 class FoldFit:
     fold: int
-    genes: np.ndarray
+    genes: np.ndarray  # their positions in the counts
+    columns: np.ndarray  # and in the means
     design: LocalDesign
     fit: GeneFit
 
@@ -38,30 +40,35 @@ class BuiltinDecoder:
         cells = np.arange(start, stop)
         states, covariates = self.states.states(cells, counts), self.covariates.take(cells)
         fitted = self._fitted_entries(start, stop)
-        seen = counts if fitted.all() else entries_in(counts, fitted) if fitted.any() else None
         if self.sparse is None:
-            mean = np.zeros(counts.shape, np.float32)
+            mean = np.zeros((len(cells), len(self.alpha)), np.float32)
         else:
-            mean = self.sparse.means(Predictors.of(states, SPARSE_FOLD, covariates), seen)
-        for each, own in zip(self.folds, self._fold_counts(seen), strict=True):
+            predictors = Predictors.of(states, SPARSE_FOLD, covariates)
+            mean = self.sparse.means(
+                predictors, counts if fitted.all() else entries_in(counts, fitted)
+            )
+        own_counts = counts_by_group(counts, [each.genes for each in self.folds])
+        for each, own in zip(self.folds, own_counts, strict=True):
             predictors = Predictors.of(states, each.fold, covariates)
             mask = fitted if fitted.shape[1] == 1 else fitted[:, each.genes]
-            design = each.design.matrix(predictors)
-            means = each.fit.means(predictors, design, own, bool(mask.all()) or mask)
-            put_columns(means, each.genes, mean)
+            means = each.fit.means(predictors, each.design.matrix(predictors), own, mask)
+            put_columns(means, each.columns, mean)
         return Parameters(mean, self.alpha[None])
 
+    def for_genes(self, genes: np.ndarray) -> "BuiltinDecoder":
+        folds = []
+        for each in self.folds:
+            kept, columns = np.intersect1d(each.genes, genes, return_indices=True)[1:]
+            if len(kept):
+                fit = each.fit.take(kept)
+                folds.append(replace(each, genes=each.genes[kept], columns=columns, fit=fit))
+        sparse = None
+        if self.sparse is not None and (self.sparse.column[genes] >= 0).any():
+            sparse = self.sparse.take(genes)
+        return replace(self, folds=folds, sparse=sparse, alpha=self.alpha[genes])
+
     def _fitted_entries(self, start: int, stop: int) -> np.ndarray:
-        """A mask that broadcasts over the block. The counts of these must leave their means."""
+        """A mask that broadcasts over the block. These counts must be taken out of their means."""
         sample, fitted = self.states.fitted.cells, np.zeros((stop - start, 1), bool)
         fitted[sample[slice(*np.searchsorted(sample, [start, stop]))] - start] = True
         return fitted & ~self.held_out.read(start, stop)
-
-    def _fold_counts(self, counts: csr_array | None) -> list[np.ndarray] | list[None]:
-        if counts is None or not self.folds:
-            return [None] * len(self.folds)
-        genes = np.concatenate([each.genes for each in self.folds])
-        column = np.full(counts.shape[1], len(genes), np.int32)
-        column[genes] = np.arange(len(genes))
-        edges = np.cumsum([len(each.genes) for each in self.folds])
-        return np.split(dense_columns(counts, column, len(genes) + 1), edges, axis=1)[:-1]

@@ -10,7 +10,10 @@ from scipy.sparse import csr_array
 from zicheck.blocks import Decoder, DecoderInfo, Parameters, PosteriorDecoder
 from zicheck.errors import InputError, listing
 from zicheck.families import HURDLE_NB, NB
+from zicheck.families.count_table import CountTable
+from zicheck.families.family import Family
 from zicheck.families.regression import Regression
+from zicheck.families.rows import Rows
 from zicheck.passes.counts_by_mean import CountsByMean
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
@@ -58,11 +61,6 @@ def require_training_data(run: Run, what: str, advice: str) -> None:
         raise InputError(place, problem, f"{advice} --genes can leave such genes out.")
 
 
-def fit_dispersion(run: Run, margins: Margins, decoder: Decoder) -> WithDispersion:
-    require_training_data(run, "theta", "Give --theta or --alpha, or drop --held-out.")
-    return WithDispersion(decoder, fit_to_means(run, margins, decoder, scaled=False)[1])
-
-
 class _TrainingCounts(CountsByMean):
     """Entries that are held out get a mean of 0, which leaves them out of the table."""
 
@@ -79,28 +77,40 @@ class _TrainingCounts(CountsByMean):
         self.table.add(strip.counts, mean, strip.columns)
 
 
-def fit_to_means(
-    run: Run, margins: Margins, decoder: Decoder, scaled: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """A factor on the decoder's means (1 unless `scaled`) and alpha, from the training data."""
+def fit_dispersion(run: Run, margins: Margins, decoder: Decoder) -> WithDispersion:
+    require_training_data(run, "theta", "Give --theta or --alpha, or drop --held-out.")
     accumulator = _TrainingCounts(run, margins)
     scanned = scan(run.with_dataset(decoder=decoder), [accumulator], "Fitting dispersions")
-    table = scanned[_TrainingCounts].table
-    factor, alpha = np.ones(len(margins.totals)), np.zeros(len(margins.totals))
     # A ZINB's positive counts follow its truncated NB component, whatever pi is.
     family = HURDLE_NB if decoder.info.family == "zinb" else NB
-
-    def fit_batch(numbers: np.ndarray) -> None:
-        regression, genes = Regression(table.rows(numbers)), run.genes[numbers]
-        start = regression.first_guess()
-        if not scaled:
-            start.coefficients[:] = 0
-        fit = regression.fit(start, family, hold=() if scaled else (0,))
-        seen = regression.rows.histogram[:, 1].any(axis=1)
-        factor[genes] = np.where(seen, np.exp(fit.coefficients[:, 0]), 1)
-        alpha[genes] = np.where(seen, fit.alpha, 0)
-
-    run.local(fit_batch, table.batches(np.flatnonzero(margins.totals[run.genes])))
+    table, alpha = scanned[_TrainingCounts].table, np.zeros(len(margins.totals))
+    alpha[run.genes] = fit_table(run, table, len(run.genes), family, scaled=False)[1]
     # A sparse gene with no count above 1 shows nothing beyond the Poisson.
-    alpha[(margins.totals == margins.nonzeros) & ~margins.testable(run.options)] = 0
+    alpha[(margins.totals == margins.nonzeros) & (margins.means < run.options.min_mean)] = 0
+    return WithDispersion(decoder, alpha)
+
+
+def fit_rows(rows: Rows, family: Family = NB, scaled: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's most likely factor on its means (1 unless `scaled`), and alpha."""
+    regression = Regression(rows)
+    start = regression.first_guess()
+    if not scaled:
+        start.coefficients[:] = 0
+    fit = regression.fit(start, family, hold=() if scaled else (0,))
+    has_counts = rows.histogram[:, 1].any(axis=1)
+    return np.where(has_counts, np.exp(fit.coefficients[:, 0]), 1), np.where(
+        has_counts, fit.alpha, 0
+    )
+
+
+def fit_table(
+    run: Run, table: CountTable, genes: int, family: Family = NB, scaled: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """`fit_rows` for all the genes of a table."""
+    factor, alpha = np.ones(genes), np.zeros(genes)
+
+    def fit_batch(some: np.ndarray) -> None:
+        factor[some], alpha[some] = fit_rows(table.rows(some), family, scaled)
+
+    run.local(fit_batch, table.batches() if genes else [])
     return factor, alpha

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from zicheck.blocks import DecoderInfo
+from zicheck.builtin.calibration import calibrate
 from zicheck.builtin.decoder import BuiltinDecoder, FoldFit
-from zicheck.builtin.dispersion import fit_to_means, require_training_data
+from zicheck.builtin.dispersion import fit_rows, require_training_data
 from zicheck.builtin.folds import FOLDS, SPARSE_FOLD
+from zicheck.builtin.gene_batches import HELD_OUT, read_batches
 from zicheck.builtin.gene_fit import FoldFitter, GeneFit, Predictors
 from zicheck.builtin.pca import usual_depth
 from zicheck.builtin.sparse_fit import fit_sparse_genes
@@ -15,14 +17,14 @@ from zicheck.builtin.state_fit import fit_states
 from zicheck.builtin.states import StateModel
 from zicheck.errors import InputError
 from zicheck.execution import advance
-from zicheck.passes.gather import batches, gather
+from zicheck.families.count_table import CountTable
+from zicheck.passes.gather import batches
 from zicheck.passes.groups import ModelCovariates, model_covariates
 from zicheck.passes.margins import Margins, count_margins
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import sample_cells, sample_size
-from zicheck.storage.matrices import transposed_copy
 
-_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**18, 48
+_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**18, 80
 _LEAST_BATCH_GENES = 32  # they fill the vector lanes
 _DROPLET_DEPTH = 0.05  # of the usual library size
 # A small panel's other genes show a cell's depth only if they are several, with enough counts.
@@ -43,7 +45,7 @@ def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
     cells = _sample(run, margins, training)
     states = fit_states(run, margins, cells)
     sampled = covariates.take(cells)
-    folds = _fit_folds(run, states, sampled, np.flatnonzero(wanted & (states.fold != SPARSE_FOLD)))
+    folds, alpha = _fit_folds(run, margins, states, sampled, np.flatnonzero(wanted))
     sparse = None
     if (sparse_genes := wanted & (states.fold == SPARSE_FOLD)).any():
         predictors = Predictors.of(states.fitted, SPARSE_FOLD, sampled)
@@ -54,11 +56,15 @@ def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
         saw_own_counts=False,
         knows_depth=run.has_library or _panel_shows_depth(states),
     )
-    decoder = BuiltinDecoder(
-        info, states, covariates, held_out, folds, sparse, np.zeros(len(wanted))
-    )
-    scale, alpha = fit_to_means(run, margins, decoder, scaled=True)
-    return _rescaled(replace(decoder, alpha=alpha), scale.astype(np.float32))
+    decoder = BuiltinDecoder(info, states, covariates, held_out, folds, sparse, alpha)
+    if len(cells) < len(training):
+        scale, alpha = calibrate(run, margins, decoder, wanted & ~sparse_genes)
+        folds = [replace(each, fit=each.fit.scaled(scale[each.genes])) for each in folds]
+    elif sparse:
+        no_genes = np.zeros_like(wanted)
+        scale, sparse_alpha = calibrate(run, margins, replace(decoder, folds=[]), no_genes)
+        alpha = np.where(sparse_genes, sparse_alpha, alpha)
+    return replace(decoder, folds=folds, sparse=sparse and sparse.scaled(scale), alpha=alpha)
 
 
 def _sample(run: Run, margins: Margins, training: np.ndarray) -> np.ndarray:
@@ -73,10 +79,10 @@ def _sample(run: Run, margins: Margins, training: np.ndarray) -> np.ndarray:
 
 
 def _fit_folds(
-    run: Run, states: StateModel, covariates: ModelCovariates, genes: np.ndarray
-) -> list[FoldFit]:
-    cells, masked = states.fitted.cells, run.dataset.held_out.unit == "entries"
-    gathered = gather(run, genes, [cells], "training" if masked else None)
+    run: Run, margins: Margins, states: StateModel, covariates: ModelCovariates, genes: np.ndarray
+) -> tuple[list[FoldFit], np.ndarray]:
+    """The full model for those of the genes that get it, and their alphas on the sample."""
+    cells, alpha = states.fitted.cells, np.zeros(len(states.fold))
     entries = max(_BATCH_ENTRIES, _LEAST_BATCH_GENES * len(cells))
     members = {fold: genes[states.fold[genes] == fold] for fold in range(FOLDS)}
     folds = [fold for fold in members if len(members[fold])]
@@ -86,45 +92,37 @@ def _fit_folds(
         for place, fold in enumerate(folds)
         for some in batches(members[fold], len(cells), entries)
     ]
-    items = (
-        (place, gathered.counts(some), gathered.exposure(some) if masked else None)
-        for place, some in chosen
-    )
+    if not chosen:
+        return [], alpha
+    places, batched = zip(*chosen, strict=True)
+    items = zip(places, read_batches(run, cells, list(batched), margins.largest), strict=True)
     fits: list[list[GeneFit]] = [[] for _ in folds]
     outcomes = run.executor.map(
         *(_fit_batch, fitters, items),
         stage="Fitting the built-in model",
-        work=len(genes),
+        work=sum(map(len, batched)),
         task_bytes=entries * _BATCH_BYTES_PER_ENTRY,
     )
-    for (place, _), fit in zip(chosen, outcomes, strict=True):
+    for (place, some), (fit, fitted_alpha) in zip(chosen, outcomes, strict=True):
         fits[place].append(fit)
+        alpha[some] = fitted_alpha
     return [
-        FoldFit(fold, members[fold], fitter.design, GeneFit.joined(parts))
+        FoldFit(fold, members[fold], members[fold], fitter.design, GeneFit.joined(parts))
         for fold, fitter, parts in zip(folds, fitters, fits, strict=True)
-    ]
+    ], alpha
 
 
 def _fit_batch(
-    fitters: list[FoldFitter], item: tuple[int, np.ndarray, np.ndarray | None]
-) -> GeneFit:
-    place, gene_major, mask = item
-    counts = transposed_copy(gene_major).astype(np.float32)
-    training = None if mask is None else transposed_copy(mask)
-    advance(counts.shape[1])
-    return fitters[place].fit(counts if training is None else counts * training, training)
-
-
-def _rescaled(decoder: BuiltinDecoder, scale: np.ndarray) -> BuiltinDecoder:
-    folds, sparse = [], decoder.sparse
-    for each in decoder.folds:
-        slopes = each.fit.slopes.copy()
-        slopes[0] += np.log(scale[each.genes])
-        folds.append(replace(each, fit=replace(each.fit, slopes=slopes)))
-    if sparse is not None:
-        rates, per_count = sparse.rates * scale, sparse.rate_per_count * scale[:, None]
-        sparse = replace(sparse, rates=rates, rate_per_count=per_count)
-    return replace(decoder, folds=folds, sparse=sparse)
+    fitters: list[FoldFitter], item: tuple[int, np.ndarray]
+) -> tuple[GeneFit, np.ndarray]:
+    place, counts = item
+    training = counts != HELD_OUT if counts.min() == HELD_OUT else None
+    counts = counts if training is None else counts * training
+    fit, means = fitters[place].fit(counts.astype(np.float32), training)
+    table = CountTable.of_cells(counts.T, means.T)
+    scale, alpha = fit_rows(table.rows(np.arange(counts.shape[1])))
+    advance(len(alpha))
+    return fit.scaled(scale), alpha
 
 
 def _panel_shows_depth(states: StateModel) -> bool:

@@ -25,7 +25,7 @@ def deal_other_genes(margins: Margins, features: np.ndarray) -> np.ndarray:
     """Each gene's fold, but for the features. By rank, so the genes' order does not matter."""
     totals, nonzeros = margins.totals, margins.nonzeros
     full = (margins.means >= _LEAST_MEAN) | (totals >= _LEAST_POSITIVE_MEAN * nonzeros)
-    full &= nonzeros >= _LEAST_POSITIVE_CELLS
+    full &= totals >= _LEAST_POSITIVE_CELLS
     full[features] = False
     order = np.lexsort((margins.variability, -totals))
     fold = np.full(len(totals), SPARSE_FOLD, np.int8)

@@ -5,21 +5,24 @@
 The regression is on how a cell differs from its nearby cells, which the centres cannot see.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zicheck.builtin.centres import Memberships
 from zicheck.builtin.smoother import Smoother, shrunk_sums
 from zicheck.builtin.states import CellStates
+from zicheck.maths.centres import scale_rows
 from zicheck.passes.groups import ModelCovariates
 
 # Pseudocount: a gene seen only in held-out cells must not get a mean of 0.
 PSEUDOCOUNT = 0.5
 
 _LARGEST_STEP, _LARGEST_EFFECT = 3.0, 20.0  # in log mean
-_STEPS, _STEPS_WITH_NUMBERS = 2, 5
+# One step of Fisher scoring finds the small slopes on components. A user's number may need more.
+_STEPS_WITH_NUMBERS = 5
 _LEAST_SLOPE_VARIANCE = 1e-6
+_DEPTH_SCALE = 5.0  # slopes on log library size are about so much larger than those on components
 _POWER_PRIOR = 10.0  # the precision of its normal prior, around 1
 _WIDE_PRIOR = 0.01  # the precision of the intercept, and of slopes on the user's numbers
 
@@ -45,11 +48,8 @@ class Predictors:
     def label_means(self, rate: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
         means = self.exposure[:, None] * rate
         for labels, factor in zip(self.labels, factors, strict=True):
-            means *= labels.mix(factor)
+            scale_rows(labels.index[:, 0], factor, means)
         return means
-
-
-_DEPTH_SCALE = 5.0  # slopes on log library size are about so much larger than those on components
 
 
 @dataclass(frozen=True)
@@ -83,28 +83,40 @@ class GeneFit:
 
     @classmethod
     def joined(cls, fits: "list[GeneFit]") -> "GeneFit":
-        smoother = Smoother(
-            np.hstack([fit.smoother.observed for fit in fits]),
-            np.hstack([fit.smoother.expected for fit in fits]),
-            fits[0].smoother.sizes,
-        )
+        table = np.concatenate([fit.smoother.table for fit in fits], axis=-1)
         factors = [np.hstack(each) for each in zip(*(f.label_factors for f in fits), strict=True)]
         rate, power, slopes = (
             np.hstack([getattr(fit, name) for fit in fits]) for name in ("rate", "power", "slopes")
         )
-        return cls(rate, factors, smoother, power, slopes)
+        return cls(rate, factors, Smoother(table, fits[0].smoother.sizes), power, slopes)
+
+    def scaled(self, factor: np.ndarray) -> "GeneFit":
+        slopes = self.slopes.copy()
+        slopes[0] += np.log(factor)
+        return replace(self, slopes=slopes)
+
+    def take(self, genes: np.ndarray) -> "GeneFit":
+        rate, table, power, slopes, *factors = (
+            values.take(genes, axis=-1)
+            for values in (
+                self.rate,
+                self.smoother.table,
+                self.power,
+                self.slopes,
+                *self.label_factors,
+            )
+        )
+        return GeneFit(rate, factors, Smoother(table, self.smoother.sizes), power, slopes)
 
     def means(
-        self,
-        cells: Predictors,
-        design: np.ndarray,
-        counts: np.ndarray | None,
-        fitted: np.ndarray | bool = True,
+        self, cells: Predictors, design: np.ndarray, counts: np.ndarray, fitted: np.ndarray
     ) -> np.ndarray:
-        """`counts` are those that the fit saw, and `fitted` marks the entries that it saw."""
+        """`fitted` masks the entries that the fit saw, or in a single column the cells."""
         means = cells.label_means(self.rate, self.label_factors)
-        seen = means if fitted is True or counts is None else means * fitted
-        effect = self.smoother.factor(cells.centres, counts, seen)
+        if fitted.shape[1] == 1:
+            effect = self.smoother.factor(cells.centres, counts, means, fitted[:, 0])
+        else:
+            effect = self.smoother.factor(cells.centres, counts * fitted, means * fitted)
         np.log(effect, out=effect)
         effect *= self.power
         effect += design @ self.slopes
@@ -133,8 +145,10 @@ class FoldFitter:
         products = np.array([(rows.T @ rows).ravel() for rows in np.split(scaled, edges)])
         self._products = products / np.maximum(products[:, :1], 1e-20)
 
-    def fit(self, counts: np.ndarray, training: np.ndarray | None = None) -> GeneFit:
-        """`training` is 0 for entries that are held out, whose counts must be 0."""
+    def fit(
+        self, counts: np.ndarray, training: np.ndarray | None = None
+    ) -> tuple[GeneFit, np.ndarray]:
+        """Also returns the means. Entries outside the mask `training` must have counts of 0."""
         cells = self.cells
 
         def masked(means: np.ndarray) -> np.ndarray:
@@ -161,22 +175,23 @@ class FoldFitter:
         log_nearby *= power
         log_nearby += intercept
         means *= _exp(log_nearby)
-        slopes = self._regress(counts, means, alpha)
+        slopes, means = self._regress(counts, means, alpha)
         slopes[0] += intercept
-        return GeneFit(rate, factors, smoother, power, slopes)
+        return GeneFit(rate, factors, smoother, power, slopes), means
 
-    def _regress(self, counts: np.ndarray, means: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-        """The slopes of an NB ridge regression with `means` as its offset, by Fisher scoring."""
+    def _regress(
+        self, counts: np.ndarray, means: np.ndarray, alpha: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes and means of an NB ridge regression with `means` as its offset."""
         matrix = self.matrix
         size = matrix.shape[1]
         slopes = np.zeros((size, counts.shape[1]), np.float32)
-        steps = _STEPS_WITH_NUMBERS if self.cells.numbers else _STEPS
+        steps = _STEPS_WITH_NUMBERS if self.cells.numbers else 1
         for number in range(steps):
             weights, residuals = _scoring_terms(counts, means, alpha)
             score = matrix.T @ residuals
-            if number == 0 or self.cells.numbers:
-                information = self._nearest.sums(weights).T @ self._products
-                information = information.reshape(-1, size, size).astype(float)
+            information = self._nearest.sums(weights).T @ self._products
+            information = information.reshape(-1, size, size).astype(float)
             if number == 0:
                 noise = _column_products(residuals, residuals) / (information[:, 0, 0] + 1e-9)
                 penalty = self._penalty(score, information, np.maximum(noise, 1))
@@ -192,10 +207,9 @@ class FoldFitter:
             reach = np.maximum(effect.max(axis=0), -effect.min(axis=0))
             length = np.minimum(length.clip(0, 2), _LARGEST_STEP / (reach + 1e-9))
             slopes += step * length
-            if number < steps - 1:
-                effect *= length
-                means = np.multiply(means, _exp(effect), out=effect)
-        return slopes
+            effect *= length
+            means = np.multiply(means, _exp(effect), out=effect)
+        return slopes, means
 
     def _penalty(self, score: np.ndarray, information: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """By empirical Bayes: a gene's slopes are shrunk as far as its scores look like noise."""
@@ -256,5 +270,4 @@ def builtin_means(
 ) -> np.ndarray:
     """The full model's means for counts [genes, cells] of one fold, fitted on just these cells."""
     fitter = FoldFitter(Predictors.of(states, fold, covariates or ModelCovariates()))
-    counts = np.ascontiguousarray(counts.T, np.float32)
-    return fitter.fit(counts).means(fitter.cells, fitter.matrix, counts).T
+    return fitter.fit(np.ascontiguousarray(counts.T, np.float32))[1].T

@@ -11,7 +11,7 @@ _CELLS_PER_COMPONENT, _CELLS_PER_CLEAR_COMPONENT = 25, 10
 _FEATURES_PER_COMPONENT = 2
 _NOISE_MARGIN = 1.05
 # Added to each variance before scaling, or a few chance counts would make a component.
-_VARIANCE_FLOOR = 0.02
+_VARIANCE_FLOOR = 0.03
 _LARGEST_SCALING = 10  # of a shallow cell's counts
 
 
@@ -62,7 +62,9 @@ def pca(correlation: Correlation, used: np.ndarray) -> Axes:
     values, vectors = eigh(matrix, subset_by_index=(features - most, features - 1))
     loadings[used, :most] = vectors[:, ::-1] / correlation.spread[used, None]
     # The largest eigenvalue that noise alone gives (Marchenko and Pastur).
-    noise = _NOISE_MARGIN * matrix.diagonal().mean() * (1 + np.sqrt(features / cells)) ** 2
+    variances = matrix.diagonal()  # under 1 for sparse genes, because of the floor
+    edge = np.sqrt(np.quantile(variances, 0.75)) + np.sqrt(variances.sum() / cells)
+    noise = _NOISE_MARGIN * edge**2
     clear = most if small_panel else int((values > noise).sum())
     usual = min(_USUAL_COMPONENTS, cells // _CELLS_PER_COMPONENT, most)
     return Axes(loadings, clear, max(clear, usual))

@@ -7,8 +7,10 @@ from scipy.special import xlogy
 
 from zicheck.builtin.centres import Memberships
 from zicheck.builtin.states import CellStates
+from zicheck.maths.centres import NEIGHBOURS, nearby_ratios
 
 _LEAST_PRIOR_COUNT = 0.05  # no factor is 0
+_LEAST_PRIOR_COUNTS = np.full(NEIGHBOURS, _LEAST_PRIOR_COUNT, np.float32)
 _LEAST_VARIANCE = 1e-6
 _CLEAR_DEVIANCE = 9.0  # three standard errors
 _TINY = np.float32(1e-20)
@@ -59,36 +61,31 @@ def shrunk_sums(
 
 @dataclass(frozen=True)
 class Smoother:
-    """Observed and expected counts per cell [centres, genes], prior counts included."""
-
-    observed: np.ndarray
-    expected: np.ndarray
+    table: np.ndarray  # [centres, 2, genes]: observed and expected counts per cell, with the prior
     sizes: np.ndarray
 
     @classmethod
     def fit(cls, centres: Memberships, counts: np.ndarray, means: np.ndarray) -> "Smoother":
-        observed, expected = shrunk_sums(centres, counts, means)
-        return cls(observed / centres.sizes, expected / centres.sizes, centres.sizes)
+        sums = np.stack(shrunk_sums(centres, counts, means), axis=1)
+        return cls(sums / centres.sizes[:, None], centres.sizes)
 
     def factor(
         self,
         centres: Memberships,
-        fitted_counts: np.ndarray | None = None,
-        fitted_means: np.ndarray | None = None,
+        counts: np.ndarray,
+        means: np.ndarray,
+        fitted: np.ndarray | bool = True,
     ) -> np.ndarray:
         """[cells, genes]: observed over expected counts in nearby cells.
 
-        What these cells gave to the fit, if anything, is taken out again.
+        `fitted` masks the cells that the fit saw, whose own counts and means are taken out.
         """
-        observed, expected = centres.mix(self.observed), centres.mix(self.expected)
-        if fitted_counts is not None and fitted_means is not None:
-            own = centres.own_weight(self.sizes)[:, None]
-            floor = centres.mix(_LEAST_PRIOR_COUNT / self.sizes)  # against rounding error
-            for sums, part in ((observed, fitted_counts), (expected, fitted_means)):
-                sums -= own * part
-                np.maximum(sums, floor, out=sums)
-        observed /= expected
-        return observed
+        shares = centres.weight / self.sizes[centres.index, 0]
+        own, floor = np.vecdot(centres.weight, shares) * fitted, shares @ _LEAST_PRIOR_COUNTS
+        table, out = self.table.reshape(len(self.table), -1), np.empty_like(means, order="C")
+        work = np.empty(table.shape[1], np.float32)
+        nearby_ratios(centres.index, centres.weight, table, own, floor, counts, means, work, out)
+        return out
 
 
 def nearby_factor(

@@ -3,15 +3,16 @@
 mean = exposure × the rate in nearby cells × a factor for each label
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.builtin.centres import Memberships
+from zicheck.builtin.gene_batches import held_out_entries
 from zicheck.builtin.gene_fit import PSEUDOCOUNT, Predictors
 from zicheck.builtin.smoother import prior_counts
-from zicheck.maths.centres import add_counts_to_centres, remove_own_counts
+from zicheck.maths.centres import add_counts_to_centres, scale_rows, sparse_gene_means
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.gather import counts_of, split_cells
 from zicheck.passes.run import Run
@@ -19,33 +20,36 @@ from zicheck.passes.run import Run
 
 @dataclass(frozen=True)
 class SparseFit:
-    """Over all genes. Those that it was not fitted for, or that have no counts, have rates of 0."""
+    """Its tables have a column for every gene of the output. Other genes have rates of 0."""
 
-    genes: np.ndarray  # a mask
-    rates: np.ndarray  # [centres, genes]
-    rate_per_count: np.ndarray  # [genes, centres]
-    label_factors: list[np.ndarray]  # [labels, genes]
+    column: np.ndarray  # for each gene of the counts: its column if it is sparse, or else -1
+    rates: np.ndarray  # [centres, columns]
+    rate_per_count: np.ndarray  # [columns, centres]
+    label_factors: list[np.ndarray]  # [labels, columns]
 
-    def means(self, cells: Predictors, fitted: csr_array | None) -> np.ndarray:
+    def scaled(self, factor: np.ndarray) -> "SparseFit":
+        factor = factor.astype(np.float32)
+        per_count = self.rate_per_count * factor[:, None]
+        return replace(self, rates=self.rates * factor, rate_per_count=per_count)
+
+    def take(self, genes: np.ndarray) -> "SparseFit":
+        column = np.full(len(self.column), -1, np.int32)
+        column[genes] = np.where(self.column[genes] < 0, -1, np.arange(len(genes)))
+        rates, *factors = (each.take(genes, axis=1) for each in (self.rates, *self.label_factors))
+        return SparseFit(column, rates, self.rate_per_count[genes], factors)
+
+    def means(self, cells: Predictors, fitted: csr_array) -> np.ndarray:
         """`fitted` holds those of the cells' counts that the fit saw."""
-        centres, exposure = cells.centres, cells.exposure[:, None]
-        means = Memberships(centres.index, centres.weight * exposure, centres.groups).mix(
-            self.rates
+        index, weight = cells.centres.index, cells.centres.weight
+        means = np.empty((len(index), self.rates.shape[1]), np.float32)
+        sparse_gene_means(
+            *(fitted.indptr, fitted.indices, fitted.data, self.column),
+            *(index, weight, weight * cells.exposure[:, None], self.rates, self.rate_per_count),
+            *(np.empty(len(self.column) + 1, np.int32), means),
         )
-        if fitted is not None:
-            own = only_genes(fitted, self.genes)
-            remove_own_counts(
-                *(own.indptr, own.indices, own.data, centres.index, exposure * centres.weight**2),
-                *(self.rate_per_count, means),
-            )
         for labels, factors in zip(cells.labels, self.label_factors, strict=True):
-            for row, code in zip(means, labels.index[:, 0], strict=True):
-                row *= factors[code]
+            scale_rows(labels.index[:, 0], factors, means)
         return means
-
-
-def only_genes(counts: csr_array, genes: np.ndarray) -> csr_array:
-    return only_entries(counts, genes[counts.indices])
 
 
 def only_entries(counts: csr_array, kept: np.ndarray) -> csr_array:
@@ -94,22 +98,23 @@ def fit_sparse_genes(
             shared = cross(labels, earlier)
             expected *= shared / np.maximum(shared.sum(axis=1, keepdims=True), 1e-20) @ factor
         factors.append(np.divide(*shrink(number, expected)))
-    return SparseFit(genes, rates, rate_per_count.T.copy(), factors)
+    column = np.where(genes, np.arange(len(genes)), -1).astype(np.int32)
+    return SparseFit(column, rates, rate_per_count.T.copy(), factors)
 
 
 def _sum_counts(
     run: Run, cells: np.ndarray, groupings: list[Memberships], genes: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each grouping: the counts [groups, genes], and each gene's weighted squares."""
-    reader = BlockReader(run.dataset.counts, None, run.dataset.held_out, run.options.memory)
+    reader = replace(run.reader, decoder=None)
     own = [groups.own_weight(groups.sizes) for groups in groupings]
-    parts = split_cells(reader, cells) if genes.any() else []
+    parts = split_cells(reader, cells)
     nbytes = 4 * len(genes) * sum(groups.groups for groups in groupings)
     total = _no_sums(groupings, len(genes))
     for part in run.executor.map(
         *(_add_counts, (reader, cells, groupings, own, genes), parts),
         stage="Fitting sparse genes",
-        work=len(cells) * bool(parts),
+        work=len(cells),
         task_bytes=nbytes + reader.block_bytes,
     ):
         for (sums, squares), (more_sums, more_squares) in zip(total, part, strict=True):
@@ -132,10 +137,9 @@ def _add_counts(
     reader, cells, groupings, own_weights, genes = shared
     first, total = int(np.searchsorted(cells, some[0])), _no_sums(groupings, len(genes))
     for rows, whole in counts_of(reader, some):
-        counts, block = only_genes(whole, genes), some[rows]
+        counts = only_entries(whole, genes[whole.indices])
         if reader.held_out.entries is not None:
-            held_out = reader.held_out.read(block[0], block[-1] + 1)[block - block[0]]
-            counts = entries_in(counts, ~held_out)
+            counts = entries_in(counts, ~held_out_entries(reader, some[rows]))
         places = slice(first + rows.start, first + rows.stop)
         for groups, own, sums in zip(groupings, own_weights, total, strict=True):
             add_counts_to_centres(

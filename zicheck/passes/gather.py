@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from zicheck.blocks import Values
+from zicheck.blocks import SelectiveDecoder, Values
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
 from zicheck.storage.matrices import transposed_copy
@@ -20,9 +20,8 @@ BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
 _TILE_ENTRIES = 2**21
 _HELD_IN_MEMORY = 1 / 64  # of --max-memory; past that, scratch is a file
 
-# What is kept beside the counts: the decoder's mixture mean, 1 for entries that are not held
-# out, an offset element, or nothing.
-Exposure = Literal["decoder", "training"] | Values | None
+# What is kept beside the counts: the decoder's mixture mean, an offset element, or nothing.
+Exposure = Literal["decoder"] | Values | None
 
 
 class _StoredTile(NamedTuple):
@@ -125,6 +124,8 @@ def gather(
         (some, part_of[some]) for some in np.array_split(cells, tasks) if len(some) and len(genes)
     ]
     reader = run.reader if isinstance(exposure, str) else run.reader.counts_only
+    if exposure == "decoder" and isinstance(reader.decoder, SelectiveDecoder):
+        reader = replace(reader, decoder=reader.decoder.for_genes(layers[1]))
     held = 4 * len(cells) * sum(map(len, layers)) <= run.options.memory * _HELD_IN_MEMORY
     scratch = None if held else Scratch(run.dataset.place, "fitting its genes")
     gathered = GeneMajor(scratch, layers, parts)
@@ -155,13 +156,13 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
         )
         if exposure is None:
             continue
-        if exposure == "decoder":
+        if isinstance(exposure, str):
             values = reader.parameters(span, counts).mixture_mean
-        elif exposure == "training":
-            values = reader.without_held_out(span, np.ones(counts.shape, dtype=np.float32))
         else:
             values = exposure.read(*span)
-        layers[1][filled] = values.take(genes[1], axis=1)[rows]
+        if values.shape[1] > len(genes[1]):
+            values = values.take(genes[1], axis=1)
+        layers[1][filled] = values[rows]
     return {
         int(part): [transposed_copy(layer, np.flatnonzero(part_of == part)) for layer in layers]
         for part in np.unique(part_of)
