@@ -6,17 +6,11 @@ from typing import Self
 import numpy as np
 
 from zicheck.execution import advance
-from zicheck.maths import gene_zeros
+from zicheck.maths import gene_zeros, zero_tables
 from zicheck.maths.entries import zero_probabilities
 from zicheck.maths.lanes import padded
 from zicheck.maths.simd import aligned_zeros
-from zicheck.maths.zero_tables import (
-    BINS,
-    MEAN_EDGES,
-    add_probabilities,
-    tally_groups,
-    tally_replicate,
-)
+from zicheck.maths.zero_tables import BINS, MEAN_EDGES
 from zicheck.passes.groups import MEAN_BINS, Grouping, bins_between
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator
@@ -118,8 +112,11 @@ class ZeroSums(Accumulator):
         if self.library_edges is not None:
             bins = np.searchsorted(self.library_edges, block.library)
             self._groups = np.column_stack([bins.astype(np.int32), self._groups])
-        self._block_sums = np.zeros((len(block.library), 2))
-        self._cell_sums += [self._block_sums] * self._by_cell
+        if self._by_cell:
+            self._cell_sums.append(np.zeros((len(block.library), 2)))
+        cells, column = np.nonzero(self._groups < self._gene_groups.shape[1])
+        order = np.argsort(groups := self._groups[cells, column], stable=True)
+        self._members = cells[order], groups[order]
 
     def add_strip(self, strip: Strip) -> None:
         block, first = strip.block, strip.columns.start
@@ -133,19 +130,17 @@ class ZeroSums(Accumulator):
         held_out = _NONE_HELD_OUT
         if block.held_out_entries is not None:
             held_out = block.held_out_entries[:, strip.columns].astype(np.uint8)
-        if self._by_cell or self._groups.size or held_out.size:
-            tally_groups(
-                *(
-                    strip.counts,
-                    strip.mean,
-                    folded,
-                    self._groups,
-                    held_out,
-                    self.cell_groups,
-                    first,
-                ),
-                *(self._crossed_tables, self._other_tables, self._block_sums, self._gene_groups),
+        if self._groups.size or held_out.size:
+            zero_tables.tally_groups(
+                *(strip.counts, strip.mean, folded, self._groups, held_out, self.cell_groups),
+                *(self._crossed_tables, self._other_tables),
             )
+        if self._gene_groups.size:
+            zero_tables.tally_gene_groups(
+                strip.counts, folded, *self._members, first, self._gene_groups
+            )
+        if self._by_cell:
+            zero_tables.tally_cells(folded, self._cell_sums[-1])
 
     def _entry_labels(self, strip: Strip) -> tuple[np.ndarray, np.ndarray]:
         """For the groupings of entries: each entry's label, and the group of label 0."""
@@ -166,10 +161,10 @@ class ZeroSums(Accumulator):
         sums = np.zeros((2, padded(uniform.size)))
         for number, draw in enumerate(block.draws(self._draws, self._seed)):
             folded = zero_probabilities(draw.mean, draw.alpha, draw.pi, block.float32).folded
-            add_probabilities(folded, sums)
+            zero_tables.add_probabilities(folded, sums)
             for replicate in range(number, len(self.gene_replicates), self._draws):
                 group_zeros = self.group_replicates[replicate]
-                tally_replicate(
+                zero_tables.tally_replicate(
                     *(folded, rng.random(out=uniform), *labels),
                     *(cell_zeros, self.gene_replicates[replicate], group_zeros),
                 )

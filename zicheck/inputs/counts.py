@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from zicheck import limits
 from zicheck.decoders.stored import Labels
 from zicheck.errors import InputError, listing
+from zicheck.maths.margins import read_clean_counts
 from zicheck.readers.source import Element, Source, describe_shape
 from zicheck.storage.matrices import Matrix, compressed, dense, not_counts, sparse_block
 from zicheck.storage.rearranged import pieces
@@ -146,16 +147,12 @@ class CheckedCounts:
         block = self.matrix.read(start, stop)
         if isinstance(block, np.ndarray):
             block = compressed(block)
-        with np.errstate(invalid="ignore"):
-            data = block.data.astype(np.int32, copy=False)
-        lowest = data.min(initial=1)
-        exact = data is block.data or (data.astype(block.dtype) == block.data).all()
-        if lowest < 0 or not exact:
+        data = np.empty(len(block.data), np.int32)
+        if read_clean_counts(block.indptr, block.indices, block.data, data):
+            return sparse_block(data, block.indices, block.indptr, self.shape[1])
+        if not_counts(block.data).any():
             self._refuse(block, start)
-        counts = sparse_block(data, block.indices, block.indptr, self.shape[1])
-        if lowest > 0 and counts.has_canonical_format:
-            return counts
-        counts = counts.astype(np.int64)  # a copy: the block may be the user's own memory
+        counts = block.astype(np.int64)  # a copy: the block may be the user's own memory
         counts.sum_duplicates()
         counts.eliminate_zeros()
         if counts.data.max(initial=0) > limits.MAX_COUNT:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.maths.compiler import kernel
+from zicheck.maths.lanes import LANES, convert, load, store_records
 from zicheck.maths.simd import TILE, add_record, pointer, scratch
 
 TOTAL, NONZERO, PEARSON = range(3)
@@ -17,6 +18,25 @@ def narrow(counts: np.ndarray) -> np.ndarray:
 
 def narrow_dense(counts: csr_array) -> np.ndarray:
     return csr_array((narrow(counts.data), counts.indices, counts.indptr), counts.shape).toarray()
+
+
+@kernel(writes="counts")
+def read_clean_counts(
+    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, counts: np.ndarray
+) -> bool:
+    """Copies `values` to int32. True if all are positive counts, and each row's indices rise."""
+    wrong = falls = np.int32(0)
+    for k in range(len(values)):
+        value = values[k]
+        counts[k] = np.int32(value) if (value >= 1) & (value < 2**31) else 1
+        wrong |= counts[k] != value
+    for k in range(1, len(indices)):
+        falls += indices[k] <= indices[k - 1]
+    for row in range(1, len(indptr) - 1):
+        start = indptr[row]
+        if indptr[row - 1] < start < len(indices):
+            falls -= indices[start] <= indices[start - 1]
+    return not (wrong or falls)
 
 
 @kernel(writes="library gene_sums")
@@ -38,10 +58,11 @@ def tally_counts(
             largest = max(largest, counts[k])
         library[cell] = total
         for first in range(0, size, TILE):
-            for k in range(min(TILE, size - first)):
-                y = float(counts[first + k])
-                records[4 * k + TOTAL], records[4 * k + NONZERO] = y, 1.0
-                records[4 * k + PEARSON], records[4 * k + 3] = y * y * (1.0 / total), 0.0
+            for k in range(0, min(TILE, size - first), LANES):
+                y = convert(load(counts, first + k, size - first - k), np.float64)
+                store_records(
+                    records, 4 * k, (y, convert(1.0, np.float64), y * y * (1.0 / total), y)
+                )
             for k in range(min(TILE, size - first)):
                 add_record(4, sums, genes[first + k], records, k)
     return largest

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.maths.compiler import kernel
-from zicheck.maths.simd import pointer, prefetch
+from zicheck.maths.lanes import LANES, convert, load, store, where
+from zicheck.maths.simd import TILE, pointer, prefetch, scratch
 
 _ROWS_AHEAD = 6
 
@@ -40,12 +41,17 @@ def _fill(
     flat: np.ndarray,
 ) -> None:
     cells, last = len(indptr) - 1, (genes - 1) & -width
-    columns, counts, target = pointer(indices, 0), pointer(data, 0), pointer(flat, 0)
+    target, places = pointer(flat, 0), scratch(1, np.int32)
     for cell in range(cells):
-        for place in range(indptr[cell], indptr[cell + 1]):
-            first = columns[place] & -width
-            row = cell * (genes - last if first == last else width)
-            target[first * (cells - 1) + row + columns[place]] = counts[place]
+        for start in range(indptr[cell], indptr[cell + 1], TILE):
+            size, counts = min(TILE, indptr[cell + 1] - start), pointer(data, start)
+            for k in range(0, size, LANES):
+                column = load(indices, start + k, len(indices) - start - k)
+                first = column & -width
+                row = where(first == last, convert(cell * (genes - last), np.int32), cell * width)
+                store(places, k, LANES, first * (cells - 1) + row + column)
+            for k in range(size):
+                target[places[k]] = counts[k]
 
 
 @kernel(writes="strip")

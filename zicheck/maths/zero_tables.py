@@ -34,6 +34,7 @@ MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 _ROOT_BIAS = int(np.float32(1).view(np.int32)) // 4 * 3
 _STEPS = (SIDE - 1.001) / 0.875  # 0.875 is what `bin_of` takes for the fourth root of a half
+_TERMS = 16  # summed in the probabilities' own type; those sums are added in float64
 _GENES_AT_ONCE = 128  # so that their zeros fit in a byte
 
 
@@ -53,7 +54,7 @@ def bin_of(folded: Any) -> Any:
     return where(swap_bits(folded) < 0, step + SIDE, step)
 
 
-@kernel(writes="crossed_tables group_tables cell_sums gene_groups")
+@kernel(writes="crossed_tables group_tables")
 def tally_groups(
     counts: np.ndarray,  # [cells, genes]
     mean: np.ndarray,  # [cells, genes]
@@ -61,71 +62,101 @@ def tally_groups(
     cell_groups: np.ndarray,  # [cells, groupings]: rows of group_tables
     held_out: np.ndarray,  # [cells or 0, genes]: 0 or 1
     training_group: int,  # the row of group_tables for entries that are not held out
-    first_gene: int,  # of this strip, among all genes
     crossed_tables: np.ndarray,  # [groups or 0, mean bins, 2, BINS, 4]
     group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
-    cell_sums: np.ndarray,  # [cells, 2]: expected zeros, variance
-    gene_groups: np.ndarray,  # [3, cell groups or 0, padded genes]: zeros, expected, variance
 ) -> None:
     """With `crossed_tables`, one addition there serves the first grouping and the mean bins."""
     cells, genes = folded.shape
-    records, bins, crossed_bins = (
-        scratch(2, folded.dtype),
-        scratch(1, np.int32),
-        scratch(1, np.int32),
-    )
-    moments = scratch(2, np.float64)  # as in gene_groups
-    crossed, by_gene = min(len(crossed_tables), 1), gene_groups.shape[1]
-    grouped = cell_groups.shape[1] + len(held_out) > 0
+    records = scratch(2, folded.dtype)
+    bins, crossed_bins = scratch(1, np.int32), scratch(1, np.int32)
     for cell in range(cells):
-        expected = variance = convert(0.0, np.float64)
         for first in range(0, genes, _GENES_AT_ONCE):
             width, start = min(_GENES_AT_ONCE, genes - first), cell * genes + first
             for k in range(0, width, LANES):
                 value = load(folded, start + k, width - k)
-                s = absolute(value)
-                spread = s - s * s
-                chance = unfold_lanes(convert(value, np.float64))
-                expected += chance
-                variance += spread
-                if not grouped:
-                    continue
-                is_zero = load(counts, start + k, width - k) == 0
-                store(moments, k, LANES, is_zero)
-                store(moments, _GENES_AT_ONCE + k, LANES, chance)
-                store(moments, 2 * _GENES_AT_ONCE + k, LANES, spread)
-                surprise = convert(is_zero, folded.dtype) - (swap_bits(value) < 0) - value
-                residual = surprise / square_root(where(s > 0, spread, 1.0))
+                s, is_zero = absolute(value), load(counts, start + k, width - k) == 0
+                error = convert(is_zero, folded.dtype) - (swap_bits(value) < 0) - value
+                residual = error / square_root(where(s > 0, s - s * s, 1.0))
                 store_records(records, 4 * k, (convert(1.0, folded.dtype), s, s * s, residual))
                 slot = bin_of(value)
                 slot = where(is_zero, slot + BINS, slot)
                 store(bins, k, LANES, slot)
-                mu = convert(load(mean, start + k, width - k), np.float32)
+                mu, row = convert(load(mean, start + k, width - k), np.float32), slot & 0
                 for edge in range(len(MEAN_EDGES)):
-                    slot = where(mu >= MEAN_EDGES[edge], slot + 2 * BINS, slot)
-                store(crossed_bins, k, LANES, slot)
+                    row = where(
+                        mu >= MEAN_EDGES[edge], convert((edge + 1) * 2 * BINS, np.int32), row
+                    )
+                store(crossed_bins, k, LANES, row + slot)
             for grouping in range(cell_groups.shape[1]):
                 group = cell_groups[cell, grouping]
                 table, slots = pointer(group_tables, group * 2 * BINS * 4), bins
-                if grouping < crossed:
+                if grouping == 0 and len(crossed_tables):
                     table = pointer(crossed_tables, group * crossed_tables.shape[1] * 2 * BINS * 4)
                     slots = crossed_bins
                 for k in range(width):
                     add_record(4, table, slots[k], records, k)
-                for moment in range(3 if group < by_gene else 0):
-                    row = (moment * by_gene + group) * gene_groups.shape[2] + first_gene + first
-                    for k in range(0, width, LANES):
-                        add_to(
-                            gene_groups, row + k, load(moments, moment * _GENES_AT_ONCE + k, LANES)
-                        )
-            table, part = (
-                pointer(group_tables, training_group * 2 * BINS * 4),
-                pointer(held_out, start),
-            )
+            table = pointer(group_tables, training_group * 2 * BINS * 4)
+            part = pointer(held_out, start)
             for k in range(width if len(held_out) else 0):
                 add_record(4, table, bins[k] + 2 * BINS * np.int64(part[k]), records, k)
+
+
+@formula
+def _add_moments(value: Any, sums: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    """To the number of P(0) above a half, the sum of the folded ones, and the variance.
+
+    The first two add up to the expected zeros, which float32 would round near P(0) = 1.
+    """
+    return (
+        sums[0] + (swap_bits(value) < 0),
+        sums[1] + value,
+        sums[2] + absolute(value) - value * value,
+    )
+
+
+@kernel(writes="cell_sums")
+def tally_cells(folded: np.ndarray, cell_sums: np.ndarray) -> None:
+    """Adds to each cell's expected zeros and their variance, [cells, 2]."""
+    cells, genes = folded.shape
+    nothing = convert(0.0, folded.dtype)
+    for cell in range(cells):
+        expected = variance = convert(0.0, np.float64)
+        for first in range(0, genes, _TERMS * LANES):
+            sums = nothing, nothing, nothing
+            for gene in range(first, min(first + _TERMS * LANES, genes), LANES):
+                sums = _add_moments(load(folded, cell * genes + gene, genes - gene), sums)
+            expected += convert(sums[0], np.float64) + sums[1]
+            variance += sums[2]
         cell_sums[cell, 0] += total(expected)
         cell_sums[cell, 1] += total(variance)
+
+
+@kernel(writes="gene_groups")
+def tally_gene_groups(
+    counts: np.ndarray,  # [cells, genes]
+    folded: np.ndarray,  # [cells, genes]
+    cells: np.ndarray,  # each cell once for each of its groups, sorted by group
+    groups: np.ndarray,  # those groups
+    first_gene: int,  # of this strip, among all genes
+    gene_groups: np.ndarray,  # [3, groups, padded genes]: zeros, expected zeros, variance
+) -> None:
+    genes, plane = folded.shape[1], gene_groups.size // 3
+    nothing, start = convert(0.0, folded.dtype), 0
+    while start < len(cells):
+        stop = start + 1
+        while stop < min(start + _TERMS, len(cells)) and groups[stop] == groups[start]:
+            stop += 1
+        for gene in range(0, genes, LANES):
+            zeros, sums = nothing, (nothing, nothing, nothing)
+            for member in range(start, stop):
+                entry = cells[member] * genes + gene
+                zeros += load(counts, entry, genes - gene) == 0
+                sums = _add_moments(load(folded, entry, genes - gene), sums)
+            place = groups[start] * gene_groups.shape[2] + first_gene + gene
+            add_to(gene_groups, place, zeros)
+            add_to(gene_groups, plane + place, convert(sums[0], np.float64) + sums[1])
+            add_to(gene_groups, 2 * plane + place, sums[2])
+        start = stop
 
 
 @kernel(writes="sums")
