@@ -12,16 +12,16 @@ BACKGROUNDS = ("plain NB", "heavy tails", "rare cell types", "even loss of 10%")
 LEAST_FOUND, MOST_FLAGGED, MOST_FALSE_HINTS = 0.95, 0.005, 0.02
 
 
-def damaged_cells(case: tuple[str, str, float], rng: np.random.Generator) -> pd.DataFrame:
+def damaged_cells(case: tuple[str, str, float, int], rng: np.random.Generator) -> pd.DataFrame:
     """The stored means know no rare type, and follow each cell's total as a trained model's do."""
-    background, model, share = case
-    cells = Population.drawn(rng, 2_000, log_uniform(rng, (0.1, 20), 600), thetas=(2, 30))
+    background, model, share, genes = case
+    cells = Population.drawn(rng, 2_000, log_uniform(rng, (0.1, 20), genes), thetas=(2, 30))
     factor = np.ones(cells.mean.shape)
     if background == "heavy tails":
         factor = cells.noise(0.5) * cells.outliers(0.001)
     if background == "rare cell types":
-        factor[:40] = np.where(rng.random(600) < 0.3, 0.02, 1)  # some genes are off
-        factor[40:60] = rng.lognormal(-0.5, 1, 600)  # every gene differs
+        factor[:40] = np.where(rng.random(genes) < 0.3, 0.02, 1)  # some genes are off
+        factor[40:60] = rng.lognormal(-0.5, 1, genes)  # every gene differs
     damaged = rng.random(2_000) < share
     damaged[:60] = False
     counts = cells.counts(factor) * cells.kept(LOSS * damaged[:, None])
@@ -37,13 +37,18 @@ def measure_cells(study: Study) -> list[dict]:
         for model in MODELS:
             name = f"{background}, {model}"
             some, none = (
-                pd.concat(study.repeat(damaged_cells, (background, model, share), times))
+                pd.concat(study.repeat(damaged_cells, (background, model, share, 600), times))
                 for share, times in ((DAMAGED_SHARE, 4), (0.0, 2))
             )
             found = some.flagged[some.damaged]
             rows.append(share_row(f"{name}: found", found, "damaged cells", least=LEAST_FOUND))
             rows.append(_flagged(f"{name}: flagged beside them", some.flagged[~some.damaged]))
             rows.append(_flagged(f"{name}: flagged with no damage", none.flagged))
+    for genes in (200, 100):
+        case = ("plain NB", "counts alone", DAMAGED_SHARE, genes)
+        cells = pd.concat(study.repeat(damaged_cells, case, 4))
+        found = cells.flagged[cells.damaged]
+        rows.append(share_row(f"only {genes} genes: found", found, "damaged cells"))
     return rows
 
 
