@@ -27,6 +27,7 @@ from zicheck.comparison.likelihood import recommend
 from zicheck.execution import open_executor
 from zicheck.findings import FINDING_CODES, Finding
 from zicheck.location.cell_sums import CellTables
+from zicheck.location.cells import judge_cells
 from zicheck.location.extra_zeros import GeneFits
 from zicheck.location.locate import locate
 from zicheck.location.special_groups import special_groups
@@ -157,7 +158,8 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     likelihood = recommend(run, scanned) if judged else None
     on_bins = fit_scanned(run, scanned)
     scanned = scanned.without(OffsetBins).without(CountsByMean)  # the largest of the sums
-    checks = ZeroChecks(run, scanned)
+    cell_verdicts = judge_cells(run, scanned[CellTables]) if judged else {}
+    checks = ZeroChecks(run, scanned := scanned.without(CellTables))
     tables: dict[str, Any] = {"genes": checks.genes()}
     summary = checks.totals(tables["genes"])
     if grouped:
@@ -165,7 +167,7 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     if by_gene_and_group:
         tables["gene_groups"] = checks.gene_groups()
     if "cells" in analysis.tables:
-        tables["cells"] = checks.cells()
+        tables["cells"] = checks.cells() | cell_verdicts
     findings, extra_zeros = [], None
     if judged:
         judgement = judge(checks, on_bins, tables["genes"], annotations)
@@ -182,7 +184,7 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
     if judged:
         add_display_columns(run, summary, tables)
         location = locate(checks, judgement, tables["cells"])
-        tables |= {"genes": genes | location.genes, "cells": tables["cells"] | location.cells}
+        tables["genes"] |= location.genes
         summary |= location.summary
         findings, extra_zeros = location.findings, location.extra_zeros
     if within is not None:

@@ -11,7 +11,7 @@ from zicheck.errors import InputError
 from zicheck.findings import Finding
 
 _TOTAL = re.compile(r"count|umi|total|library|lib_?size|depth|^sum$|^n_(raw|cellbender)$", re.I)
-_OTHER_MOLECULES = re.compile(r"adt|hto|atac|peak|prot|antibod|guide|mito|_mt|ribo|spliced", re.I)
+_NOT_ALL_RNA = re.compile(r"adt|hto|atac|peak|prot|antibod|guide|mito|_mt|ribo|splic|n_genes", re.I)
 _CORRECTED = re.compile(r"(?<![a-z])(sct|soupx|cellbender|decontx|corrected|denoised)", re.I)
 _RAW = re.compile(r"(?<![a-z])(rna|raw)(?![a-z])", re.I)
 
@@ -55,7 +55,7 @@ def _stored_totals(dataset: Dataset) -> dict[str, np.ndarray]:
     """The annotations that may be each cell's total RNA count, at some step of the processing."""
     totals = {}
     for name in dataset.annotation_names():
-        if _TOTAL.search(name) and not _OTHER_MOLECULES.search(name):
+        if _TOTAL.search(name) and not _NOT_ALL_RNA.search(name):
             with suppress(InputError):  # the user did not ask for it
                 if (column := dataset.annotation(name)).dtype.kind in "iuf":
                     values = column.to_numpy(dtype=float, na_value=np.nan)

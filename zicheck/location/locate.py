@@ -10,8 +10,6 @@ from zicheck.checks.zeros import Columns, ZeroChecks
 from zicheck.findings import GENE_VERDICTS, Finding
 from zicheck.location import extra_zeros, flagged_cells
 from zicheck.location.annotations import FileAnnotations
-from zicheck.location.cell_sums import CellTables
-from zicheck.location.cells import judge_cells
 from zicheck.location.corrected_counts import corrected_counts
 from zicheck.location.extra_zeros import GeneFits
 from zicheck.location.unused_annotation import annotation_finding, find_unused_annotation
@@ -25,23 +23,22 @@ _MATTERS = 0.02  # of a gene's extra zeros; fewer flagged cells cannot change it
 @dataclass(frozen=True)
 class Location:
     summary: dict[str, Any]
-    genes: Columns  # more columns of each table
-    cells: Columns
+    genes: Columns  # more columns of that table
     findings: list[Finding]
     extra_zeros: csr_array | None  # cells × genes; None where that needs another pass
 
 
 def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
+    """`cells` is the table of cells, with their verdicts."""
     run, library = checks.run, checks.margins.library
     genes = _zinb_columns(judged)
     fits = GeneFits.in_excess(judged.columns | genes, run.genes)
     excess = len(fits.genes)
     annotations = FileAnnotations(run.dataset, library, len(run.genes) - cells["observed_zeros"])
-    columns = judge_cells(run, checks.scanned[CellTables])
-    flagged = columns["verdict"] == "excess"
+    flagged = cells["verdict"] == "excess"
     left = _in_excess_without(flagged, judged, fits)
     summary: dict[str, Any] = {
-        "cell_verdicts": {name: (columns["verdict"] == name).sum() for name in GENE_VERDICTS},
+        "cell_verdicts": {name: (cells["verdict"] == name).sum() for name in GENE_VERDICTS},
         "genes_excess_without_flagged_cells": len(left.genes),
         "flagged_cells": None,
         "unused_annotation": None,
@@ -52,10 +49,10 @@ def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
         summary["unused_annotation"] = find_unused_annotation(judged, left, annotations)
         findings += annotation_finding(summary["unused_annotation"], excess)
     if flagged_cells.worth_a_finding(flagged):
-        about = flagged_cells.describe(flagged, columns["pi"], library, annotations)
+        about = flagged_cells.describe(flagged, cells["pi"], library, annotations)
         summary["flagged_cells"] = about
         findings.append(flagged_cells.cells_finding(summary, excess))
-    return Location(summary, genes, columns, findings, _extra_zeros_if_at_hand(judged, fits))
+    return Location(summary, genes, findings, _extra_zeros_if_at_hand(judged, fits))
 
 
 def _zinb_columns(judged: Judgement) -> Columns:
