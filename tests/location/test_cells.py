@@ -107,3 +107,18 @@ def test_verdicts_do_not_depend_on_blocks_or_threads_and_reach_obs(monkeypatch):
     pd.testing.assert_frame_equal(check(adata, threads=2).cells[columns], whole.cells[columns])
     whole.annotate(adata)
     assert ((adata.obs.zicheck_verdict == "excess") == flagged(whole)).all()
+
+
+@pytest.mark.extras
+def test_workers_give_the_local_verdicts(tmp_path):
+    from distributed import Client, LocalCluster
+
+    damaged().write_h5ad(path := tmp_path / "cells.h5ad")
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
+        remote = check(path, scheduler=client, threads=None)
+    local = check(path)
+    assert flagged(local).any()
+    pd.testing.assert_frame_equal(remote.cells, local.cells, check_exact=True)
+    assert remote.findings == local.findings
+    assert (remote.extra_zeros() != local.extra_zeros()).nnz == 0
