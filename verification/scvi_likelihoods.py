@@ -24,7 +24,9 @@ from verification.study import Study, check, row, share_row
 LIKELIHOODS = ("poisson", "nb", "zinb")
 SEEDS = (0, 1, 2)
 CELLS, GENES, HELD_OUT = 2_000, 300, 400
-EPOCHS, KL_WARM_UP, LEARNING_RATE, HIDDEN_UNITS = 70, 20, 3e-3, 64
+# Adam moves log theta from about 0 by at most the learning rate in a step. At 3e-3 these few epochs
+# leave theta far too low, and the NB then loses to a Poisson even on overdispersed PBMCs.
+EPOCHS, KL_WARM_UP, LEARNING_RATE, HIDDEN_UNITS = 70, 20, 1e-2, 64
 ELBO_DRAWS = 10
 PI = 0.1
 SHARED = Path(__file__).parents[2] / "shared" / "data"
