@@ -14,9 +14,9 @@ from zicheck.decoders.stored import (
     INFLATIONS,
     ROLES,
     Labels,
+    block_parameters,
     checked_values,
     family_of,
-    finished,
 )
 from zicheck.errors import InputError
 from zicheck.matching import match_names
@@ -35,14 +35,14 @@ class CustomDecoder:
         self._labels = labels
         self._scale = scale
         self._lock: Once[threading.Lock] = Once()
-        first = self._ask(0, min(cells, 2))
+        first = self._request(0, min(cells, 2))
         self._roles = set(first)
         dispersion: Any = next((role for role in DISPERSIONS if role in first), "missing")
-        shared_poisson = dispersion in first and len(first[dispersion]) == 1
+        is_per_gene = dispersion in first and len(first[dispersion]) == 1
         self.info = DecoderInfo(
             source="custom",
             family=family_of(
-                not (shared_poisson and not first[dispersion].any()),
+                not (is_per_gene and not first[dispersion].any()),
                 any(role in first for role in INFLATIONS),
             ),
             description=f"{', '.join(first)} from {name}",
@@ -50,7 +50,8 @@ class CustomDecoder:
             per_cell_means=scale or len(first["mean"]) == min(cells, 2),
         )
 
-    def _ask(self, start: int, stop: int) -> dict[str, np.ndarray]:
+    def _request(self, start: int, stop: int) -> dict[str, np.ndarray]:
+        """Calls the user's model, and checks all that it returns."""
         advice = (
             "parameters(start, stop) must return a mapping with `mean`, at most one of `theta`,"
             " `alpha` and `log_theta`, and at most one of `pi` and `pi_logit`: each a number,"
@@ -67,7 +68,7 @@ class CustomDecoder:
                 raise InputError(self._place, f"returned a {type(given).__name__}", advice)
             # Copies, since a model may fill the same buffers at its next call.
             arrays = {
-                role: np.array(as_array(self._in_order(role, values, start, stop)), ndmin=2)
+                role: np.array(as_array(self._matched_by_name(role, values, start, stop)), ndmin=2)
                 for role, values in given.items()
                 if values is not None
             }
@@ -90,8 +91,8 @@ class CustomDecoder:
             )
         return arrays
 
-    def _in_order(self, role: str, values: Any, start: int, stop: int) -> Any:
-        """A Series or DataFrame with names is matched by them."""
+    def _matched_by_name(self, role: str, values: Any, start: int, stop: int) -> Any:
+        """Puts a labelled Series or DataFrame in the order of the counts."""
         if not isinstance(values, pd.Series | pd.DataFrame):
             return values
         wanted = {values.ndim - 1: ("gene", self._labels.genes)}
@@ -110,10 +111,10 @@ class CustomDecoder:
         return values
 
     def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
-        arrays = self._ask(start, stop)
+        arrays = self._request(start, stop)
         if arrays.keys() != self._roles:
             problem = f"returned other parameters for cells {start:,} to {stop:,} than at first"
             raise InputError(self._place, problem, "Return the same keys for every range.")
         alpha = arrays.get(self.info.dispersion, np.zeros((1, counts.shape[1])))
         pi = arrays.get("pi", arrays.get("pi_logit"))
-        return finished(arrays["mean"], alpha, pi, counts, self._scale)
+        return block_parameters(arrays["mean"], alpha, pi, counts, self._scale)

@@ -35,7 +35,7 @@ _RULES = {
 
 @dataclass(frozen=True)
 class Labels:
-    """Names for messages. Workers get no cell names, which would outweigh all else they get."""
+    """Names for error messages. Cell names are too many to pickle, so Dask workers get none."""
 
     cells: np.ndarray | None
     genes: np.ndarray
@@ -57,7 +57,7 @@ class Labels:
 def checked_values(
     role: str, values: np.ndarray, place: str, labels: Labels, start: int | None
 ) -> np.ndarray:
-    """Checked means, exposures, alpha or pi. `start` is the first cell, if rows are cells."""
+    """As means, exposures, alpha or pi, all in range. `start` is the first row's cell, if any."""
     values = np.require(
         values, np.float32 if values.dtype == np.float32 else np.float64, ["C", "W"]
     )
@@ -68,20 +68,21 @@ def checked_values(
         elif role == "log_theta":
             result = np.exp(-values)
         elif role == "pi_logit":
-            # A logit never means certainty, though from 17 on float32 rounds it to that.
+            # float32 rounds a logit above 17 to a pi of 1, which would forbid any count.
             result = np.minimum(1 / (1 + np.exp(-values)), 1 - np.finfo(values.dtype).epsneg)
-    # Floats that are not negative sort as their bits do, and all others come after them.
+    # A quick range check in one pass: read as unsigned integers, floats from 0 up keep their order,
+    # and negative ones and NaN are larger than any of them.
     bits = f"u{result.itemsize}"
     highest = result.dtype.type(1 if role in INFLATIONS else np.finfo(result.dtype).max)
     if result.view(bits).max(initial=0) <= highest.view(bits):
         return result
     bad = ~((result >= 0) & (result <= highest)) | (role == "theta") & (values < 0)
     if labels.chosen is not None and values.shape[1] == len(labels.genes):
-        unfitted = np.isnan(values)  # which does no harm in a gene that is left out
+        unfitted = np.isnan(values)  # NaN is allowed in genes that --genes leaves out
         unfitted[:, labels.chosen] = False
         result, bad = np.where(unfitted, 0, result), bad & ~unfitted
     if not bad.any():
-        return np.abs(result)  # negative zeros
+        return np.abs(result)  # only -0.0 or an allowed NaN failed the quick check
     row, column = divmod(int(bad.argmax()), values.shape[1])
     value = values[row, column]
     gene = column if values.shape[1] == len(labels.genes) else None
@@ -106,7 +107,7 @@ class PerGene:
 
 @dataclass(frozen=True)
 class PerEntry:
-    """A cells × genes matrix, or several draws of one, end to end."""
+    """A cells × genes matrix. Posterior draws of one are stacked along the cells."""
 
     role: str
     place: str
@@ -123,9 +124,10 @@ class PerEntry:
 Parameter = PerGene | PerEntry
 
 
-def finished(
+def block_parameters(
     mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None, counts: csr_array, scale: bool
 ) -> Parameters:
+    """Gives each cell a row of means. `scale` makes that row add up to the cell's total count."""
     if len(mean) != counts.shape[0]:
         mean = np.repeat(mean, counts.shape[0], axis=0)
     if scale:
@@ -140,7 +142,7 @@ def family_of(overdispersed: bool, inflated: bool) -> Literal["poisson", "nb", "
 
 
 def _any_positive(parameter: Parameter) -> bool:
-    """Usually answered by the first cell."""
+    """Stops at the first positive value, which is usually in the first block."""
     if isinstance(parameter, PerGene):
         return bool(parameter.row.any())
     rows, genes = parameter.matrix.shape
@@ -180,7 +182,7 @@ class StoredDecoder:
     def _draw(self, start: int, stop: int, counts: csr_array, draw: int) -> Parameters:
         mean, alpha = (each.read(start, stop, draw) for each in (self._mean, self._alpha))
         pi = None if self._pi is None else self._pi.read(start, stop, draw)
-        return finished(mean, alpha, pi, counts, self._scale)
+        return block_parameters(mean, alpha, pi, counts, self._scale)
 
     def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
         first = self._draw(start, stop, counts, 0)
