@@ -1,3 +1,4 @@
+import anndata
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -50,3 +51,48 @@ def test_a_plot_names_what_it_lacks(checked, ax):
         zicheck.pl.residuals(checked, by="donor", ax=ax)
     with pytest.raises(zicheck.UsageError, match="compare"):
         zicheck.pl.rootogram(zicheck.Result(checked.summary, {}), ax=ax)
+
+
+def test_the_gains_are_drawn_against_the_threshold(checked, ax):
+    _, threshold, _, dots = zicheck.pl.gains(checked, ax=ax).lines
+    gains = checked.summary["likelihood"]["gains"]
+    assert threshold.get_xdata()[0] == pytest.approx(0.1)
+    shares = [100 * gains[step]["share"] for step in ("nb_over_poisson", "zinb_over_nb")]
+    np.testing.assert_allclose(dots.get_xdata()[:2], shares)
+
+
+def test_the_frequencies_are_the_summarys_ratios(checked, ax):
+    *_, positive, zeros = zicheck.pl.frequencies(checked, ax=ax).lines
+    ratios = [*zeros.get_ydata(), *positive.get_ydata()[:3]]
+    np.testing.assert_allclose(ratios, checked.summary["shape"]["frequency_ratios"], rtol=1e-3)
+
+
+def test_genes_in_excess_are_marked_at_their_mean_and_pi(checked, ax):
+    marks = {line.get_label(): line for line in zicheck.pl.pi_expression(checked, ax=ax).lines}
+    excess = checked.genes.query("verdict == 'excess'")
+    wanted = np.column_stack([excess["total_counts"] / len(checked.cells), 100 * excess["pi"]])
+    np.testing.assert_allclose(marks["extra zeros"].get_xydata(), wanted.astype(float))
+    assert ax.texts and {text.get_text() for text in ax.texts} <= set(excess["gene"])
+
+
+def test_flagged_cells_are_drawn_where_they_lie(tissue, checked):
+    left, right = Figure().subplots(2)
+    others, flagged = zicheck.pl.cells(tissue, ax=left).lines
+    assert len(others.get_xdata()) + len(flagged.get_xdata()) == len(tissue.cells)
+    assert len(flagged.get_xdata()) == tissue.summary["cell_verdicts"]["excess"] > 0
+    assert (flagged.get_xydata().max(axis=1) < 0.2).mean() > 0.9  # the damaged corner
+    assert zicheck.pl.cells(checked, ax=right).get_xlabel() == "Total count of the cell"
+
+
+def test_a_genes_pictures_hold_its_counts(checked, sample_data):
+    adata = anndata.read_h5ad(sample_data / "demo.h5ad")
+    counts = adata[:, "gene31"].X.toarray().ravel()
+    left, right = Figure().subplots(2)
+    bars = zicheck.pl.gene_counts(checked, "gene31", ax=left).patches
+    assert [bar.get_height() for bar in bars[:4]] == [(counts == n).sum() for n in range(4)]
+    assert sum(bar.get_height() for bar in bars) == len(counts)
+    bars = zicheck.pl.gene_groups(checked, "gene31", by="batch", ax=right).patches
+    shares = [
+        100 * (counts[adata.obs["batch"] == name] == 0).mean() for name in ("first", "second")
+    ]
+    np.testing.assert_allclose([bar.get_width() for bar in bars], shares)

@@ -36,11 +36,11 @@ _SETTINGS = {
     "frequency_misfit": _RAW_COUNTS,
     "cells_with_extra_zeros": "`--out DIR` writes that table.",
     "means_misfit": "In scvi-tools, raise `max_epochs`.",
-    "dispersion_misfit": 'In scvi-tools, raise `max_epochs` and set `dispersion="gene"`.',
+    "dispersion_misfit": "In scvi-tools, raise `max_epochs`.",
     "library_misfit": "`--scale-by-library` makes them do so.",
     "group_misfit": "In scvi-tools, set `batch_key`.",
     "structure_misfit": "In scvi-tools, raise `max_epochs` or `n_latent`.",
-    "heavy_tail": 'A ZINB would not help: use `gene_likelihood="nb"`.',
+    "heavy_tail": 'Meanwhile use `gene_likelihood="{family}"`.',
     "too_many_zeros": _BUILTIN,
     "too_few_zeros": _RAW_COUNTS,
     "range_misfit": _BUILTIN,
@@ -70,7 +70,7 @@ def _findings(summary: Summary, codes: Collection[str], tone: Tone) -> Iterator[
             *account, step = _SENTENCE_END.split(finding["message"])
             problem, background = " ".join(account[:1]), " ".join(account[1:])
             if code in _SETTINGS and not _SETTING.search(step):
-                step += f" {_SETTINGS[code]}"
+                step += " " + _SETTINGS[code].format(family=answers.recommended(summary))
             yield Advice(wording.finding_title(code), tone, step, code, problem, background)
 
 
@@ -98,10 +98,9 @@ def _unused_annotation(summary: Summary) -> Iterator[Advice]:
 
 
 def _misfits(summary: Summary, codes: Collection[str]) -> Iterator[Advice]:
-    reasons = answers.poor_fit_reasons(summary)
     for found in _findings(summary, codes, Tone.WARNING):
         words = found.headline[0].lower() + found.headline[1:]
-        if found.code in reasons:
+        if answers.poor_fit_reasons(summary):
             yield replace(found, headline=f"Poor fit: {words}", tone=Tone.BAD)
         else:
             yield replace(found, headline=f"{_all_clear(summary).headline}, but {words}")
@@ -109,13 +108,21 @@ def _misfits(summary: Summary, codes: Collection[str]) -> Iterator[Advice]:
 
 def _poor_fit(summary: Summary) -> Iterator[Advice]:
     faults = set(answers.poor_fit_reasons(summary))
+    # Several lesser faults can together explain more genes than have extra zeros.
+    if (
+        faults
+        and sum(summary["assessment"]["causes"].values()) > summary["gene_verdicts"]["excess"]
+    ):
+        faults |= {*answers.misfit_codes(summary)} - {"heavy_tail"}
     if answers.needs_richer_likelihood(summary):
         faults -= set(_SYMPTOMS[summary["decoder"]["family"]])
     yield from _misfits(summary, faults)
 
 
-def _many_cells(summary: Summary) -> Iterator[Advice]:
-    if answers.flagged_cells(summary) >= _MANY_CELLS * summary["input"]["cells"]:
+def _notable_cells(summary: Summary) -> Iterator[Advice]:
+    """A few odd cells must not crowd out extra zeros in the counts as a whole."""
+    widespread = summary["verdict"] == "widespread_excess" or answers.recommended(summary) == "zinb"
+    if not widespread or answers.flagged_cells(summary) >= _MANY_CELLS * summary["input"]["cells"]:
         yield from _cells(summary)
 
 
@@ -155,7 +162,6 @@ def _genes_in_excess(summary: Summary) -> Iterator[Advice]:
 
 def _lesser_news(summary: Summary) -> Iterator[Advice]:
     yield from _findings(summary, ["unconfirmed_zeros"], Tone.WARNING)
-    yield from _cells(summary)
     yield from _misfits(summary, answers.misfit_codes(summary))
     yield _all_clear(summary)
 
@@ -185,7 +191,7 @@ _NEWS = (
     _cells_as_the_cause,
     _unused_annotation,
     _poor_fit,
-    _many_cells,
+    _notable_cells,
     _special_group,
     _likelihood,
     _genes_in_excess,

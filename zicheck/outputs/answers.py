@@ -3,6 +3,7 @@
 A result saved by an earlier version lacks the likelihood, the fit and the cells' verdicts.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -18,6 +19,7 @@ from zicheck.result import ResultData
 
 _NAMED = 3  # genes or groups in one sentence
 _NAME_LENGTH = 30
+_ENSEMBL_ID = re.compile(r"ENS[A-Z]*\d{6}")
 _LIKELIHOODS = {"poisson": "Poisson", "nb": "Negative binomial", "zinb": "Zero-inflated NB"}
 # The findings that say where extra zeros are; the others are about the fit.
 _LOCATION_FINDINGS = ("cells_with_extra_zeros", "unused_annotation", "unconfirmed_zeros")
@@ -42,9 +44,10 @@ class Answer:
     extras: Sequence[str] = ()  # what a crowded screen can do without
 
 
-def three_answers(result: ResultData) -> tuple[Answer, Answer, Answer]:
+def three_answers(result: ResultData, repair_first: bool) -> tuple[Answer, Answer, Answer]:
+    """With `repair_first`, the next step is a repair, after which no ZINB may be needed."""
     summary, genes = result.summary, result.tables["genes"]
-    return _likelihood(summary), _fit(summary), _location(summary, genes)
+    return _likelihood(summary, genes, repair_first), _fit(summary), _location(summary, genes)
 
 
 def recommended(summary: Summary) -> str | None:
@@ -90,6 +93,13 @@ def by_question(codes: list[str]) -> tuple[list[str], list[str], list[str]]:
     return [], [code for code in codes if code not in located], located
 
 
+def familiar_names(genes: pd.DataFrame) -> list[str]:
+    """The genes' names, with the symbol in place of an Ensembl id where the file has both."""
+    aliases = genes["alias"].fillna("") if "alias" in genes else genes["gene"]
+    pairs = zip(genes["gene"], aliases, strict=True)
+    return [alias if alias and _ENSEMBL_ID.match(name) else name for name, alias in pairs]
+
+
 def some_names(names: list[str]) -> str:
     return listing((shortened(name, _NAME_LENGTH) for name in names), _NAMED)
 
@@ -114,7 +124,7 @@ def gain_in_words(gain: Summary) -> str:
     return f"{number(gain['per_cell'], form)}±{number(gain['standard_error'], form)}"
 
 
-def _likelihood(summary: Summary) -> Answer:
+def _likelihood(summary: Summary, genes: pd.DataFrame, repair_first: bool) -> Answer:
     question, tone = "Which likelihood should I use?", likelihood_tone(summary)
     if not (family := recommended(summary)):
         evidence = ["Run the check again for a recommendation."]
@@ -130,10 +140,13 @@ def _likelihood(summary: Summary) -> Answer:
         only = "only " * likelihood["zinb_gain_in_few_genes"]
         evidence.append(
             f"Half the ZINB's gain is in {only}{counted(number_of_genes, 'gene')}, led by "
-            f"{shortened(likelihood['zinb_genes'][0], _NAME_LENGTH)}."
+            f"{some_names(familiar_names(genes.nlargest(1, 'zinb_gain')))}."
         )
     if not likelihood["decisive"]:
         evidence.append("The counts are too few to be sure.")
+    if family == "zinb" and repair_first:
+        evidence.append("The next step may remove that gain.")
+        return Answer(question, f"{_LIKELIHOODS[family]}, for now", family, tone, evidence)
     evidence.append(f"In scvi-tools: `{likelihood['setting']}`.")
     return Answer(question, _LIKELIHOODS[family], family, tone, evidence)
 
@@ -164,9 +177,11 @@ def _location(summary: Summary, genes: pd.DataFrame) -> Answer:
         f"{assessment['assessed']:,} of {counted(summary['input']['genes'], 'gene')} "
         "could be judged."
     ]
+    if summary["verdict"] == "cannot_tell" and assessment["assessed"]:
+        evidence.append("None of them has extra zeros, but that does not clear the whole.")
     if excess:
-        names = ranked_genes(genes[genes["verdict"] == "excess"])["gene"]
-        evidence.insert(0, f"{'Gene' if excess == 1 else 'Genes'}: {some_names([*names])}.")
+        clearest = ranked_genes(genes[genes["verdict"] == "excess"])
+        evidence.insert(0, f"Genes: {some_names(familiar_names(clearest))}.")
     if cells and excess:
         left = counted(summary["genes_excess_without_flagged_cells"], "gene")
         evidence.append(f"Without those cells: {left}.")

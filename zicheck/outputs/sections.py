@@ -1,8 +1,8 @@
 """A result's summary as sections of plain text, which terminal, report and notebook lay out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from zicheck.ranking import ranked_genes
 from zicheck.result import ResultData
 
 NEXT_STEP = "What to do next"
-_SCREEN_WORDS = 185  # with the notice of where the results are, a screen stays under 200
+_SCREEN_WORDS = 188  # and 12 for the notice of where the results are
 _ROWS = 5
 _GAIN_COLUMNS = ("per_cell", "standard_error")
 _SMALL_COUNTS = ("zeros", "ones", "twos", "threes")
@@ -47,36 +47,45 @@ def word_count(sections: Iterable[Section]) -> int:
 
 
 def _one_screen(result: ResultData) -> list[Section]:
-    """As much as fits: the extras go first, then the later notes and findings."""
-    summary, answers, advice = result.summary, three_answers(result), advise(result.summary)
+    summary, advice = result.summary, advise(result.summary)
+    answers = three_answers(result, repair_first=bool(advice.code))
     notes = [*wording.input_notes(summary), *wording.annotations_used(summary)]
     codes = finding_codes(summary)
-
-    def screen(extras: bool, most_notes: int, most_findings: int) -> list[Section]:
-        left_out = len(notes[most_notes:]) + len(codes[most_findings:])
-        rest = f"{left_out} more notes and findings" if left_out else "the details"
-        hint = f"--verbose gives {rest}."
-        why = f"{advice.problem} {advice.background * extras}".strip()
-        opening = [wording.checked_in_brief(summary), *notes[:most_notes]]
-        return [
-            _headline(summary, advice, [" ".join(opening)]),
-            *_questions(answers, codes[:most_findings], extras),
+    for room in _ever_less_room(len(notes), len(codes)):
+        opening = " ".join([wording.checked_in_brief(summary), *notes[: room.notes]])
+        why = f"{advice.problem * room.problem} {advice.background * room.extras}".strip()
+        cut = notes[room.notes :] or codes[room.findings :]
+        hint = f"--verbose gives {'more notes and findings' if cut else 'the details'}."
+        screen = [
+            _headline(summary, advice, [opening]),
+            *_questions(answers, codes[: room.findings], room.extras),
             Section(NEXT_STEP, [*filter(None, [why, advice.step])], notes=[hint]),
         ]
+        if word_count(screen) <= _SCREEN_WORDS:
+            break
+    return screen
 
-    limits = [(True, len(notes), len(codes))]
-    limits += [(False, most, len(codes)) for most in range(len(notes), 1, -1)]
-    limits += [(False, 2, most) for most in range(len(codes), 0, -1)]
-    limits += [(False, 1, 1), (False, 0, 1)]
-    screens = (screen(*limit) for limit in limits)
-    return next(
-        (each for each in screens if word_count(each) <= _SCREEN_WORDS), screen(False, 0, 0)
-    )
+
+class _Room(NamedTuple):
+    notes: int
+    findings: int
+    extras: bool = False
+    problem: bool = False
+
+
+def _ever_less_room(notes: int, findings: int) -> Iterator[_Room]:
+    """What a crowded screen gives up, in order."""
+    yield _Room(notes, findings, extras=True, problem=True)
+    yield _Room(notes, findings, problem=True)
+    yield from (_Room(most, findings) for most in range(notes, 2, -1))
+    yield from (_Room(2, most) for most in range(findings, 1, -1))
+    yield from (_Room(most, 1) for most in (2, 1, 0))
 
 
 def _whole_check(result: ResultData) -> list[Section]:
     summary, advice = result.summary, advise(result.summary)
-    likelihood, fit, location = _questions(three_answers(result), [], extras=True)
+    answers = three_answers(result, repair_first=bool(advice.code))
+    likelihood, fit, location = _questions(answers, [], extras=True)
     causes = wording.causes_in_words(summary)
     sections = [
         _headline(summary, advice, [wording.data_used(summary), wording.decoder_used(summary)]),

@@ -190,7 +190,7 @@ def checked_in_brief(summary: Summary) -> str:
     decoder = summary["decoder"]
     model = f"{FAMILY_NAMES[decoder['family']]}, {decoder['description'].rstrip('.')}"
     model = "built-in, from the counts alone" if decoder["source"] == "builtin" else model
-    return f"{data_size(summary)} in {summary['input']['counts']}. Model: {model}."
+    return f"{data_size(summary)} (counts: {summary['input']['counts']}). Model: {model}."
 
 
 def data_used(summary: Summary) -> str:

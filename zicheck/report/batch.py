@@ -51,7 +51,7 @@ def batch_html(samples: pd.DataFrame, summaries: list[Summary]) -> str:
         tone=max(item.tone for item in advice) if is_checked.all() else Tone.BAD,
         failed=samples[~is_checked].to_dict("records"),
         news=_shared_news(checked, advice),
-        table=Table("Samples", SAMPLE_HEADER, rows, _NOTES, minor=SAMPLE_HEADER[5:]),
+        table=Table("Samples", SAMPLE_HEADER, rows, _NOTES),
         figures=figures,
         data={"sample": "samples", "figures": figures},
     )

@@ -10,7 +10,7 @@ from zicheck.report.labels import distinct_labels
 from zicheck.report.plots import MAX_GROUPS
 from zicheck.result import ResultData
 
-_MOST_PAIRS = 400_000  # of a gene and a group, in one page
+_MOST_PAIRS = 150_000  # of a gene and a group, in one page
 _LEAST_GROUPS = 5
 
 

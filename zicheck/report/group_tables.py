@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from zicheck.outputs import wording
-from zicheck.outputs.answers import special_groups
+from zicheck.outputs.answers import familiar_names, special_groups
 from zicheck.outputs.wording import amount, number, signed
 from zicheck.report.gene_details import by_gene_and_group, cell_groups
 from zicheck.report.parts import Field, Table
@@ -35,14 +35,14 @@ def group_tables(
     result: ResultData, genes: pd.DataFrame, order: np.ndarray, within: dict[str, np.ndarray]
 ) -> list[Table]:
     """`genes` holds the rows `order` of the result's table. Annotations come before depth."""
-    tables, summary = [], result.summary
+    tables, summary, names = [], result.summary, familiar_names(genes)
     for by, groups in cell_groups(result).items():
         judged = by == summary.get("within", {}).get("by")
         found = within if judged else _with_surplus(result, by, order)
         rows: list[list[str | Field]] = []
         for group in groups.to_dict("records"):
             name, its_genes = group["group"], found.get(group["group"], order[:0])
-            first = [(int(row), genes["gene"].iat[row]) for row in its_genes[:_NAMED_GENES]]
+            first = [(int(row), names[row]) for row in its_genes[:_NAMED_GENES]]
             rest = len(its_genes) - len(first)
             special = judged and name in special_groups(summary)
             rows.append(
@@ -65,7 +65,7 @@ def group_tables(
             f"in this group (D0 above {_CLEAR_D0})."
         )
         header = [*_HEADER, *["<Extra zeros"] * judged]
-        if not judged and not summary["gene_verdicts"]["excess"]:
+        if by == "library" or not (judged or summary["gene_verdicts"]["excess"]):
             header, rows, note = header[:-2], [row[:-2] for row in rows], ""
         tables.append(
             Table(f"By {wording.annotation_title(by)}", header, rows, [note] * bool(note), _MINOR)

@@ -16,6 +16,7 @@ from zicheck.report.labels import path_hider
 from zicheck.report.parts import Figure, Table
 from zicheck.result import ResultData
 
+_CARRIERS = 8  # genes named as carrying the ZINB's gain
 _MOST_CELLS = 5_000  # drawn of each kind, flagged or not
 _LEAST_PICTURED = 2_000  # genes with pictures of their own, tested or not; all tested ones have
 _GENE_NUMBERS = (
@@ -25,7 +26,7 @@ _GENE_NUMBERS = (
 
 
 def report_html(result: ResultData) -> str:
-    summary = result.summary
+    summary, advice = result.summary, advise(result.summary)
     order = rank_genes(result.tables["genes"])
     genes = result.tables["genes"].iloc[order].reset_index(drop=True)
     within = genes_within(result, genes)
@@ -34,18 +35,22 @@ def report_html(result: ResultData) -> str:
         "fit": _fit_figures(result),
         "location": _location_figures(result, genes),
     }
-    carriers = summary["likelihood"]["zinb_genes"] if answers.recommended(summary) == "zinb" else []
+    carriers = (
+        genes.nlargest(_CARRIERS, "zinb_gain").query("zinb_gain > 0")
+        if answers.recommended(summary) == "zinb"
+        else genes[:0]
+    )
     return render(
         "report.html",
         path_hider([summary]),
         summary=summary,
         wording=wording,
-        advice=advise(summary),
-        answers=answers.three_answers(result),
+        advice=advice,
+        answers=answers.three_answers(result, repair_first=bool(advice.code)),
         findings=answers.by_question(answers.finding_codes(summary)),
         figures=figures,
         gains=[*map(Table.of, sections.gains_table(summary))],
-        carriers=[(int((genes["gene"] == name).argmax()), name) for name in carriers],
+        carriers=[*zip(carriers.index, answers.familiar_names(carriers), strict=True)],
         fit_tables=[
             Table.of(sections.zeros_table(summary), minor=("upper tail", "lower tail")),
             *map(Table.of, sections.shape_table(summary)),
@@ -91,7 +96,7 @@ def _fit_figures(result: ResultData) -> list[Figure]:
         menu.append(printable(title + some))
     caption = (
         "A dot right of the line has more zeros than the model expects. With many cells even a "
-        "trivial gap leaves the band, so read its size: under half a point seldom matters."
+        "trivial gap leaves the band, so read its size: a point or so seldom matters."
     )
     return [*figures, Figure("surplus", "Surplus zeros by", caption, charts, menu=menu)]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from zicheck.outputs import wording
-from zicheck.outputs.answers import gain_in_words
+from zicheck.outputs.answers import familiar_names, gain_in_words
 from zicheck.outputs.names import printable, shortened
 from zicheck.outputs.wording import Summary, number, signed
 from zicheck.ranking import rank_genes, ranked_genes
@@ -22,10 +22,12 @@ _VERDICT_MARKS: dict[str, dict[str, Any]] = {
     "no_excess": {"colour": BLUE, "marker": "circle", "size": 5},
     "excess": {"colour": VERMILION, "marker": "triangle", "size": 9},
 }
-_LEAST_IN_RANGE = 20  # counts, observed or expected, for a ratio to mean something
+# The last range of counts holds at least so many entries, and this share of them.
+_LEAST_IN_RANGE, _LEAST_RANGE_SHARE = 20, 0.001
+_LEAST_SURPLUS_SHOWN = 2  # points each way, so that a trivial gap looks trivial
 _FURTHEST_RATIO = 1_000
 _MOST_INTERVALS, _MOST_LABELS = 40, 6
-_LABEL_ROOM = (0.2, 0.07)  # of the plot's width and height
+_LABEL_ROOM = (0.2, 0.05)  # of the plot's width and height
 
 
 def _by_verdict(genes: pd.DataFrame, x: np.ndarray, y: np.ndarray) -> list[Series]:
@@ -58,7 +60,7 @@ def likelihood_gains(summary: Summary) -> Chart:
         Series("points", middle, rows, BLUE, size=8, tips=tips),
     ]
     labels = [
-        Label(end, row, f"{value:.3g}%" if value >= left else "none")
+        Label(end, row, f"{float(f'{value:.2g}'):g}%" if value >= left else "none")
         for row, (end, value) in enumerate(zip(high, share, strict=True))
     ]
     x = Axis("Gain in log-likelihood (%)", (0.9 * left, right), log=True)
@@ -77,7 +79,8 @@ def count_frequencies(summary: Summary) -> Chart:
         ["observed", "expected"]
     ]
     beyond = table[::-1].cumsum()[::-1]
-    last = max((beyond.max(axis=1) >= _LEAST_IN_RANGE).sum() - 1, 1)
+    enough = max(_LEAST_IN_RANGE, _LEAST_RANGE_SHARE * table["observed"].sum())
+    last = max((beyond.max(axis=1) >= enough).sum() - 1, 1)
     table = pd.concat([table.iloc[:last], beyond.iloc[[last]]])
     labels, (observed, expected) = range_labels(table.index.to_numpy()), table.to_numpy(float).T
     ratio = np.clip((observed + 0.5) / (expected + 0.5), 1 / _FURTHEST_RATIO, _FURTHEST_RATIO)
@@ -127,7 +130,9 @@ def residuals(groups: pd.DataFrame) -> Chart:
         for name, gap in zip(groups["group"], points, strict=True)
     ]
     series += [Series("rule", [0]), Series("points", points, rows, BLUE, 8, tips=tips)]
-    return Chart(Axis(SURPLUS), Axis(names=distinct_labels(groups["group"])), series)
+    reach = 1.1 * np.concatenate([np.asarray(each.x, float) for each in series])
+    limits = (np.nanmin([-_LEAST_SURPLUS_SHOWN, *reach]), np.nanmax([_LEAST_SURPLUS_SHOWN, *reach]))
+    return Chart(Axis(SURPLUS, limits), Axis(names=distinct_labels(groups["group"])), series)
 
 
 def pi_intervals(genes: pd.DataFrame, top: int) -> Chart:
@@ -149,16 +154,26 @@ def pi_by_expression(genes: pd.DataFrame, cells: int) -> Chart:
     top = 1.08 * np.nanmax([25, *pi, *high[clearest]])
     left, right = mean.min(initial=1) / 1.5, mean.max(initial=1) * 3
     places = np.column_stack([np.log(mean) / np.log(right / left), pi / top])
-    labelled: list[int] = []
-    for row in clearest:
-        crowded = (abs(places[labelled] - places[row]) < _LABEL_ROOM).all(axis=1).any()
-        labelled += [row] * (not crowded and len(labelled) < _MOST_LABELS)
+    labelled = _with_room_for_a_label(places, clearest, (genes["verdict"] == "excess").to_numpy())
+    named = zip(labelled, familiar_names(genes.iloc[labelled]), strict=True)
     return Chart(
         Axis("Mean count per cell", (left, right), log=True),
         Axis(_PI, (-0.03 * top, top)),
         [Series("line", across, along, "#EBB38C"), *_by_verdict(genes, mean, pi)],
-        [Label(mean[row], pi[row], shortened(genes["gene"].iloc[row], 18)) for row in labelled],
+        [Label(mean[row], pi[row], shortened(name, 18)) for row, name in named],
     )
+
+
+def _with_room_for_a_label(places: np.ndarray, wanted: np.ndarray, marked: np.ndarray) -> list[int]:
+    """The first of the `wanted` points whose labels would cover no other, and no `marked` point."""
+    labelled: list[int] = []
+    for row in wanted:
+        across, up = (places[marked] - places[row]).T
+        covers = (across > 0) & (across < _LABEL_ROOM[0]) & (abs(up) < _LABEL_ROOM[1] / 2)
+        crowded = (abs(places[labelled] - places[row]) < _LABEL_ROOM).all(axis=1)
+        if not covers.any() and not crowded.any():
+            labelled.append(row)
+    return labelled[:_MOST_LABELS]
 
 
 def flagged_cells(cells: pd.DataFrame, summary: Summary, most: int | None = None) -> Chart:

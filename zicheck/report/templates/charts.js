@@ -84,6 +84,7 @@ async function drawChart(holder, chart, leastHeight) {
     hoverlabel: { bgcolor: "#fff", bordercolor: "#9aa5b1", font: { color: "#1f2933" } },
     annotations: chart.labels.map(({ x, y, text }) => ({
       x: scaled("x", x), y: scaled("y", y), text: plain(text), showarrow: false, xanchor: "left", xshift: 6,
+      bgcolor: "rgba(255, 255, 255, 0.7)", borderpad: 0,
     })),
   };
   const lying = chart.y.names.length > 0;

@@ -133,7 +133,7 @@ function drawTable() {
 }
 
 function geneTip(row) {
-  return `${genes.gene[row]}: pi ${percent(genes.pi[row])} (${interval(row)})`;
+  return `${[genes.gene[row], genes.alias?.[row]].filter(Boolean).join(" ")}: pi ${percent(genes.pi[row])} (${interval(row)})`;
 }
 
 function geneFacts(row) {

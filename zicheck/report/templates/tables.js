@@ -44,9 +44,12 @@ function markSorted(headings, sorted, sign) {
   sorted?.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
 }
 
-// Only a word too long for its column may break in the middle.
+// Short texts stay on one line, and only a very long word may break in the middle.
 function allowBreaks(cells) {
-  for (const cell of cells) cell.classList.toggle("long", /\S{20}/.test(cell.textContent));
+  for (const { classList, textContent } of cells) {
+    classList.toggle("short", textContent.length <= 14);
+    classList.toggle("long", /\S{20}/.test(textContent));
+  }
 }
 
 // A number without its separators; other text as it is shown.
