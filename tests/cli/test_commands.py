@@ -184,3 +184,28 @@ def test_every_setting_has_a_flag():
 def test_the_manual_names_every_option_column_and_code(page, names, sample_data):
     text = (sample_data.parent / "docs" / f"{page}.md").read_text()
     assert set(names) - set(re.findall(r"`([\w-]+)[ `]", text)) == set()
+
+
+def undeclared(value, schema, definitions):
+    """The keys of a summary that its schema neither lists nor leaves open."""
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]]
+    if isinstance(value, dict) and "properties" in schema:
+        for key, item in value.items():
+            if key in schema["properties"]:
+                yield from undeclared(item, schema["properties"][key], definitions)
+            else:
+                yield key
+
+
+@pytest.mark.parametrize("line", ["check --within batch --held-out held_out", "compare"])
+def test_the_schema_and_the_manual_have_every_key(line, cli, sample_data):
+    summary = json.loads(cli(f"{line} demo.h5ad --format json").out)
+    schema = json.loads(cli("schema").out)
+    assert list(undeclared(summary, schema, schema["$defs"])) == []
+    manual = (sample_data.parent / "docs/outputs.md").read_text()
+    sections = [
+        each["properties"] for each in schema["properties"].values() if "properties" in each
+    ]
+    keys = {*schema["properties"], *(key for section in sections for key in section)}
+    assert keys - set(re.findall(r"`(\w+)`", manual)) == set()

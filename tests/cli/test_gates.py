@@ -1,6 +1,7 @@
 import pytest
 
 import zicheck
+from zicheck.catalogue import ANALYSES
 from zicheck.commands.gates import Gate
 from zicheck.findings import FINDING_CODES, VERDICTS
 from zicheck.outputs.samples import SAMPLE_COLUMNS
@@ -104,3 +105,17 @@ def test_poor_fit_trips_on_a_decoder_that_is_far_off(cli):
     assert cli("clean.h5ad --fail-on poor_fit").status == 0
     assert cli("clean.h5ad --alpha var/theta --fail-on poor_fit").status == 4
     assert cli("d0 clean.h5ad --fail-on poor_fit").status == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [("d0", "heavy_tail"), ("zeros", "group_misfit"), ("compare", "too_few_zeros")],
+)
+def test_a_finding_that_the_command_never_looks_for_is_refused(command, code, cli):
+    assert cli(f"{command} clean.h5ad --fail-on {code}").status == 2
+
+
+@pytest.mark.parametrize("command", ANALYSES)
+def test_what_a_command_finds_is_not_refused(command, sample_data):
+    result = getattr(zicheck, command)(sample_data / "demo.h5ad", mean="mu", alpha="var/theta")
+    Gate([finding.code for finding in result.findings]).require_command(command)

@@ -104,3 +104,8 @@ def test_verbose_adds_to_the_summary_of_a_file_and_of_a_batch(cli):
     short, whole = cli("demo.h5ad").out, cli("demo.h5ad --verbose").out
     assert len(whole.split()) > len(short.split())
     assert whole in cli("demo.h5ad clean.h5ad --verbose").out
+
+
+def test_inspect_repeats_every_option_in_its_command(cli):
+    given = "--seed 3 --fdr 0.05 --sample-name x"
+    assert given in json.loads(cli(f"inspect demo.h5ad {given} --format json").out)["command"]

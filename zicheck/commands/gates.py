@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from zicheck.catalogue import ANALYSES
+from zicheck.catalogue import ANALYSES, Analysis
 from zicheck.errors import InputError, UsageError
 from zicheck.findings import GATE_CODES, VERDICTS
 from zicheck.outputs.samples import SAMPLE_COLUMNS, Summary, sample_value
@@ -23,6 +23,14 @@ _OPERATORS = {
 }
 _COMPARISON = re.compile(rf"(.*?)\s*({'|'.join(_OPERATORS)})\s*(.*)")
 _NUMERIC_COLUMNS = [name for name, column in SAMPLE_COLUMNS.items() if column.dtype != "object"]
+_FOUND_BY_CHECK_ALONE = (
+    *("corrected_counts", "frequency_misfit", "cells_with_extra_zeros", "unused_annotation"),
+    *("unconfirmed_zeros", "dispersion_misfit", "structure_misfit", "heavy_tail"),
+)
+_FOUND_IN_TABLE = {
+    "genes": ("empty_droplets", "means_misfit", "too_many_zeros", "too_few_zeros", "held_out_gap"),
+    "groups": ("library_misfit", "group_misfit", "range_misfit"),
+}
 # That version looked for no other finding, so its results cannot show that one is absent.
 _FINDINGS_OF_0_1 = (
     *("dispersion_convention", "unused_pi", "pi_sigmoid_twice", "pi_above_zero_rate"),
@@ -38,9 +46,11 @@ class _Code:
 
     text: str
 
-    @property
-    def needs_verdict(self) -> bool:
-        return self.text in (*VERDICTS, "poor_fit")
+    def can_trip(self, analysis: Analysis) -> bool:
+        if self.text in (*VERDICTS, "poor_fit", *_FOUND_BY_CHECK_ALONE):
+            return analysis.judges
+        sources = (table for table, codes in _FOUND_IN_TABLE.items() if self.text in codes)
+        return all(table in analysis.tables for table in sources)
 
     def holds(self, summary: Summary) -> bool | None:
         if self.text == "poor_fit":
@@ -64,9 +74,8 @@ class _Comparison:
     sign: str
     limit: float
 
-    @property
-    def needs_verdict(self) -> bool:
-        return SAMPLE_COLUMNS[self.column].needs_verdict
+    def can_trip(self, analysis: Analysis) -> bool:
+        return analysis.judges or not SAMPLE_COLUMNS[self.column].needs_verdict
 
     def holds(self, summary: Summary) -> bool | None:
         value = sample_value(summary, self.column)
@@ -90,8 +99,8 @@ class Gate:
     def require_command(self, command: str) -> None:
         """Refuses a condition that no result of this command could trip."""
         for condition in self.conditions:
-            if condition.needs_verdict and not ANALYSES[command].judges:
-                problem = f"`{command}` gives no verdict, so {condition.text} could never trip"
+            if not condition.can_trip(ANALYSES[command]):
+                problem = f"`{command}` gives no verdict and only some findings: {condition.text} could never trip"
                 raise UsageError("--fail-on", problem, "Use `zicheck check`.")
 
     def tripped(self, summary: Summary) -> list[str]:

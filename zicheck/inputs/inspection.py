@@ -7,20 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError
 from zicheck.inputs.counts import holds_counts
 from zicheck.inputs.dataset import DatasetBuilder
 from zicheck.inputs.discovery import role_by_name
 from zicheck.inputs.models import counts_beside_model
 from zicheck.inputs.references import Files
-from zicheck.options import Options, flag
+from zicheck.options import OPTION_TYPES, Options, flag
 from zicheck.readers.source import Element
 
 _UNCLEAR = {"dispersion?": "theta or alpha", "pi?": "pi or its logit"}
-_REPEATED = ("by", "genes")
-_SINGLE = ("counts", *ROLES, "model", "latent", "held_out", "genes_in", "within", "offset")
-_SWITCHES = ("scale_by_library", "trust_model")
 _GROUPINGS = ("cell_type", "celltype", "batch")
 _FIRST_ENTRIES = 2_000_000
 
@@ -115,16 +111,21 @@ def _command(
         return None
     files, path = builder.files, os.fspath(data)
     words = ["zicheck", "check", f"./{path}" if path.startswith("-") and path != "-" else path]
-    values = {name: getattr(options, name) for name in _SINGLE}
+    given = (name for name in OPTION_TYPES if name != "progress" and options.is_set(name))
+    values = {name: getattr(options, name) for name in given}
     if files.main.format != "table":
         found = {"counts": builder.counts.element, **builder.parameters}
-        values |= {role: files.describe(e) for role, e in found.items() if values[role] is None}
-    pairs = [(name, str(value)) for name, value in values.items() if value is not None]
-    pairs += [(name, str(value)) for name in _REPEATED for value in getattr(options, name)]
-    pairs += [("covariates", ",".join(options.covariates))] if options.covariates else []
+        values = {role: files.describe(element) for role, element in found.items()} | values
+    switches = [flag(name) for name in values if OPTION_TYPES[name] is bool]
+    pairs = [
+        (name, str(each))
+        for name, value in values.items()
+        if OPTION_TYPES[name] is not bool
+        for each in (value if OPTION_TYPES[name] is list else [value])
+    ]
     if not options.by:
         groupings = (each for each in annotations if 1 < (each["groups"] or 0) <= 100)
         pairs += [("by", each["name"]) for each in groupings if each["name"].lower() in _GROUPINGS]
     for name, value in pairs:
         words += [f"{flag(name)}={value}"] if value.startswith("-") else [flag(name), value]
-    return shlex.join(words + [flag(name) for name in _SWITCHES if getattr(options, name)])
+    return shlex.join(words + switches)

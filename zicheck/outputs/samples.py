@@ -74,7 +74,7 @@ SAMPLE_COLUMNS = {
         lambda summary: summary["zeros"]["observed"] / summary["zeros"]["entries"],
     ),
     "median_theta": SampleColumn(
-        "float64", "The decoder's theta for the median tested gene.", _median_theta
+        "float64", "The decoder's theta for the median tested gene.", _median_theta, True
     ),
     "recommended_likelihood": SampleColumn(
         "object", "`poisson`, `nb` or `zinb`.", _at("likelihood", "recommended"), True
