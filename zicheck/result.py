@@ -36,6 +36,3 @@ class ResultData:
     inputs: tuple[Path, ...] = ()  # the files that the run read, which saving must not replace
     # Cells × genes, where the check had them at hand. They are not saved.
     extra_zero_probabilities: csr_array | None = None
-
-
-Result = ResultData
