@@ -100,7 +100,7 @@ class Gate:
         """Refuses a condition that no result of this command could trip."""
         for condition in self.conditions:
             if not condition.can_trip(ANALYSES[command]):
-                problem = f"`{command}` gives no verdict and only some findings: {condition.text} could never trip"
+                problem = f"`{command}` gives no verdict, and does not look for {condition.text}"
                 raise UsageError("--fail-on", problem, "Use `zicheck check`.")
 
     def tripped(self, summary: Summary) -> list[str]:
