@@ -6,6 +6,7 @@ import sys
 PARTS = (
     "scan",
     "atlas",
+    "counts_alone",
     "startup",
     "report",
     "tables",

@@ -9,6 +9,7 @@ from multiprocessing import get_context
 from verification import (
     binning,
     blind_spots,
+    builtin_means,
     causes,
     coverage,
     false_calls,
@@ -28,6 +29,7 @@ PARTS = {
     "likelihood": likelihood.measure,
     "cells": location.measure_cells,
     "groups": location.measure_groups,
+    "builtin_means": builtin_means.measure,
     "binning": binning.measure,
     "power": power.measure,
     "blind_spots": blind_spots.measure,

@@ -158,7 +158,7 @@ class FoldFitter:
         totals = np.ones(len(counts), np.float32) @ counts
         rate = np.maximum(totals, PSEUDOCOUNT) / np.maximum(exposure, 1e-6, dtype=np.float32)
         factors = [np.ones((each.groups, len(rate)), np.float32) for each in cells.labels]
-        nearby = np.float32(1)
+        nearby = np.ones(1, np.float32)
         # Labels and cell states overlap, so each is fitted again on top of the other.
         for _ in range(2 if factors else 1):
             for labels, factor in zip(cells.labels, factors, strict=True):

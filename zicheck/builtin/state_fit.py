@@ -33,6 +33,7 @@ from zicheck.passes.run import Run
 
 _CENTRES_PER_COORDINATE, _CELLS_PER_CENTRE = 12, 20
 _MOST_CENTRES, _MOST_SPARSE_CENTRES = 300, 48  # a sparse gene's counts fill fewer
+_LEAST_LOG_LIBRARY_SPREAD = 0.1
 _TILE_ENTRIES = 2**18  # of the features' counts: their logarithms stay in the cache
 
 
@@ -103,7 +104,8 @@ def fit_states(run: Run, margins: Margins, cells: np.ndarray) -> StateModel:
         projection = Projection(usual_depth(size), axes[number].loadings[:, :width].copy())
         pieces = zip(tiles, np.split(size, edges), strict=True)
         components = np.vstack([projection.components(tile.features, of) for tile, of in pieces])
-        space = StateSpace(axes[number].clear, np.float32(0), float(np.log1p(size).std()) + 0.1)
+        spread = float(np.log1p(size).std()) + _LEAST_LOG_LIBRARY_SPREAD
+        space = StateSpace(axes[number].clear, np.zeros(1, np.float32), spread)
         space = replace(space, origin=space.points(components, size).mean(axis=0))
         points = space.points(components, size)[used]
         most = _MOST_SPARSE_CENTRES if number == SPARSE_FOLD else _MOST_CENTRES
@@ -166,4 +168,4 @@ def _correlation(run: Run, tiles: list[FeatureCounts], libraries: list[np.ndarra
     for more_sums, more_products in run.local(moments, groups):
         sums += more_sums
         products += more_products
-    return Correlation.from_sums(sums, products, max(np.count_nonzero(whole), 1))
+    return Correlation.from_sums(sums, products, max(int(np.count_nonzero(whole)), 1))

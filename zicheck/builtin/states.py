@@ -164,7 +164,7 @@ class StateModel:
                 for model, size in zip(self.folds, library, strict=True)
             ]
         )
-        empty = ~totals.any(axis=0) & self.skips_empty_cells
+        empty = (totals.sum(axis=0) == 0) & self.skips_empty_cells
         return locate(self.folds, cells, library, components, empty)
 
 
