@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from verification import __main__ as command
-from verification import binning, causes, coverage, false_calls, likelihood, power
+from verification import binning, causes, coverage, false_calls, likelihood, power, shape
 from verification.populations import Population, zero_probability
 from verification.study import Study, row, share_row
 
@@ -17,8 +17,9 @@ from verification.study import Study, row, share_row
         (power, Study(share=0.05, most_cells=1_000)),
         (binning, Study(share=0.1, most_cells=2_000)),
         (likelihood, Study(share=0.02, most_cells=1_000)),
+        (shape, Study(share=0.02, most_cells=1_000)),
     ],
-    ids=["false_calls", "coverage", "power", "binning", "likelihood"],
+    ids=["false_calls", "coverage", "power", "binning", "likelihood", "shape"],
 )
 def test_limits_hold(part, study):
     rows = part.measure(study)

@@ -18,6 +18,7 @@ from verification import (
     power,
     scvi_likelihoods,
     scvi_retraining,
+    shape,
 )
 from verification.study import Study
 from zicheck.options import Options
@@ -27,6 +28,7 @@ PARTS = {
     "coverage": coverage.measure,
     "causes": causes.measure,
     "likelihood": likelihood.measure,
+    "shape": shape.measure,
     "cells": location.measure_cells,
     "groups": location.measure_groups,
     "builtin_means": builtin_means.measure,

@@ -21,10 +21,13 @@ def sample_name(path: Path) -> str:
 
 
 def make_table(name: str, columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataFrame:
-    """The given columns in the declared order and types."""
+    """The given columns in the declared order and types. A frame that has both is not copied."""
     order = sorted(columns, key=TABLES[name].index)
+    types = {column: COLUMNS[column].dtype for column in order}
+    if isinstance(columns, pd.DataFrame) and [*columns.dtypes.items()] == [*types.items()]:
+        return columns
     frame = pd.DataFrame({column: columns[column] for column in order})
-    return frame.astype({column: COLUMNS[column].dtype for column in order})
+    return frame.astype(types)
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -289,3 +291,18 @@ def test_cells_without_a_label_join_a_group_of_that_name():
     adata.obs["kind"] = ["(missing)", "B", None] * 30
     groups = zicheck.residuals(adata, by="kind").groups.query("by == 'kind'")
     assert dict(zip(groups.group, groups.entries, strict=True)) == {"(missing)": 1500, "B": 750}
+
+
+def test_a_table_of_many_groups_stays_within_max_memory_or_is_refused():
+    adata = simulate(600, 1_500, means=(0.01, 1))
+    adata.obs["well"] = [f"well{cell % 300}" for cell in range(600)]
+    adata.obs["pair"] = [f"pair{cell % 299}" for cell in range(600)]
+    zicheck.residuals(adata[:40, :40].copy(), by="well")  # compiles
+    tracemalloc.start()
+    table = zicheck.residuals(adata, by="well", max_memory="64M").gene_groups
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(table) == 1_500 * 305 and peak < 64 * 2**20
+    table.loc[0, "variance"] = 0  # the user's own, unlike the scan's sums
+    with pytest.raises(zicheck.InputError, match="1,500 genes by 604 groups"):
+        zicheck.residuals(adata, by=["well", "pair"], max_memory="64M")

@@ -50,8 +50,8 @@ class Diagnosis(NamedTuple):
 def diagnose(
     checks: ZeroChecks, shape: Shape | None, tables: dict[str, Any], summary: dict[str, Any]
 ) -> Diagnosis:
-    misfits = [*_zero_misfits(checks, tables, summary)]
-    misfits += shape_misfits(shape, summary) if shape else ()
+    misfits = [*(shape_misfits(shape, summary) if shape else ())]
+    misfits += _zero_misfits(checks, tables, summary)
     # Each code is reported once, with its gravest evidence; group_misfit once for each annotation.
     kept: dict[str, Misfit] = {}
     for misfit in sorted(misfits, key=lambda each: not each.grave):

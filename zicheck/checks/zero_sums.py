@@ -18,6 +18,7 @@ from zicheck.passes.strips import Block, Strip
 
 HELD_OUT_PARTS = ("training", "held_out")
 
+_BYTES_PER_GENE_GROUP = 100  # its sums, its row of the table, and what is needed in between
 _NONE_HELD_OUT = np.zeros((0, 0), np.uint8)
 
 
@@ -53,6 +54,11 @@ class ZeroSums(Accumulator):
             codes.append(run.dataset.held_out.cells + firsts[-1])
         self._codes = np.array(codes, dtype=np.int32).reshape(len(codes), run.cells).T
         genes, groups = self._genes, self.first_mean_bin + len(MEAN_BINS)
+        run.require_memory(
+            _BYTES_PER_GENE_GROUP * genes * self.cell_groups * by_gene_and_group,
+            f"the table of {genes:,} genes by {self.cell_groups:,} groups",
+            "Use --genes, or fewer groups in --by",
+        )
         # Only posterior replicates have to be drawn during the scan.
         replicates = run.options.replicates * (simulated and run.draws > 0)
         self._shapes = {
@@ -126,7 +132,7 @@ class ZeroSums(Accumulator):
             strip.mean, folded, first, not block.float32, self._gene_sums, self._gene_tables
         ):
             certain_zero = (folded == 0) & np.signbit(folded)
-            self.impossible_counts += np.count_nonzero(certain_zero & (strip.counts > 0))
+            self.impossible_counts += int(np.count_nonzero(certain_zero & (strip.counts > 0)))
         held_out = _NONE_HELD_OUT
         if block.held_out_entries is not None:
             held_out = block.held_out_entries[:, strip.columns].astype(np.uint8)

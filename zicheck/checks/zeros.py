@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.zero_sums import HELD_OUT_PARTS, ZeroSums
@@ -158,15 +159,20 @@ class ZeroChecks:
         first = sum(len(other.names) for other in self.groupings[: self.groupings.index(grouping)])
         return self.sums.gene_groups[:, first : first + len(grouping.names)]
 
-    def gene_groups(self) -> Columns:
+    def gene_groups(self) -> pd.DataFrame:
+        """It can have tens of millions of rows, so its columns are made once and never copied."""
         genes = self.run.dataset.genes[self.run.genes]
         by, group = np.array(self._labels(), dtype=object).T
-        return {
+        columns = discrepancy(*(sums.T.flatten() for sums in self.sums.gene_groups))
+        observed = columns["observed_zeros"]
+        columns["observed_zeros"] = pd.arrays.IntegerArray(observed, np.zeros(len(observed), bool))
+        names = {
             "gene": np.repeat(genes, len(by)),
             "by": np.tile(by, len(genes)),
             "group": np.tile(group, len(genes)),
-            **discrepancy(*(sums.T.ravel() for sums in self.sums.gene_groups)),
         }
+        texts = {name: pd.Series(each, dtype=object, copy=False) for name, each in names.items()}
+        return pd.DataFrame(texts | columns, copy=False)
 
     def cells(self) -> Columns:
         cells, held_out = self.scanned[CellLikelihood], self.run.dataset.held_out.cells

@@ -35,7 +35,10 @@ class ListedEntries(NamedTuple):
 
     def only(self, mask: np.ndarray) -> "ListedEntries":
         kept = np.flatnonzero(mask)
-        return self._make(None if values is None else values.take(kept) for values in self)
+        pi = None if self.pi is None else self.pi[kept]
+        return ListedEntries(
+            self.cell[kept], self.gene[kept], self.mean[kept], self.alpha[kept], pi
+        )
 
     def log_probability(self, counts: np.ndarray) -> np.ndarray:
         loglik = np.empty(len(counts))

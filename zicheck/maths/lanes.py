@@ -206,8 +206,9 @@ def total(_: Any, values: Any) -> Any:
     return values.dtype(values), build
 
 
-def _address(context: Any, builder: Any, kind: Any, memory: Any, position: Any, vector: Any) -> Any:
-    """Of an array, read as flat, or of a pointer."""
+def _address(context: Any, builder: Any, kind: Any, arguments: Any, vector: Any) -> Any:
+    """The first two arguments are a pointer or an array, read as flat, and a position in it."""
+    memory, position = arguments[:2]
     if isinstance(kind, types.Array):
         memory = context.make_array(kind)(context, builder, memory).data
     return builder.bitcast(builder.gep(memory, [position]), vector.as_pointer())
@@ -226,7 +227,7 @@ def load(_: Any, memory: Any, position: Any, size: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, size = context.get_value_type(kind), arguments[2]
-        address = _address(context, builder, memory, *arguments[:2], vector)
+        address = _address(context, builder, memory, arguments, vector)
         result = cgutils.alloca_once(builder, vector)
         whole = builder.icmp_signed(">=", size, size.type(LANES))
         with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
@@ -248,7 +249,7 @@ def store(_: Any, memory: Any, position: Any, size: Any, values: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, size = cast(context, builder, arguments[3], values, kind), arguments[2]
-        address = _address(context, builder, memory, *arguments[:2], vector.type)
+        address = _address(context, builder, memory, arguments, vector.type)
         whole = builder.icmp_signed(">=", size, size.type(LANES))
         with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
             with all_lanes:
@@ -267,7 +268,7 @@ def add_to(_: Any, memory: Any, position: Any, values: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = cast(context, builder, arguments[2], values, Lanes(memory.dtype))
-        address = _address(context, builder, memory, *arguments[:2], vector.type)
+        address = _address(context, builder, memory, arguments, vector.type)
         added = builder.fadd(builder.load(address, align=1), vector, flags=_FUSED)
         builder.store(added, address, align=1)
         return context.get_dummy_value()
