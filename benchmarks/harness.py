@@ -1,16 +1,21 @@
 """Rows of results, whole processes timed, and the simulated files that they read."""
 
+import io
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.floors import FLOORS
+
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 DATA = Path(os.environ.get("ZICHECK_BENCH_DATA", ROOT / "benchmarks/data"))
+RELEASE = "7e4b1fb"  # the commit of version 0.1.0
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # 30% of the entries are positive, and a few genes need the verdict's every step.
 USUAL = {"means": (0.02, 3.0), "causes": {"excess": 20, "mean": 20, "group:batch": 5}}
@@ -20,6 +25,11 @@ def row(name, value, unit, at_least=None, at_most=None):
     target = f"at least {at_least}" if at_least else f"at most {at_most}" if at_most else ""
     passed = value >= at_least if at_least else value <= at_most if at_most else True
     return {"name": name, "value": value, "unit": unit, "target": target, "passed": passed}
+
+
+def held(name, value, unit):
+    """A row with its limit in `FLOORS`."""
+    return row(name, value, unit, **FLOORS[name])
 
 
 def not_run(name, reason):
@@ -65,8 +75,25 @@ def zicheck(*arguments, repeats=1, **variables):
             if arguments[0] in ("inspect", "export", "gate", "versus")
             else ["--out", out, "--force"]
         )
-        command = sys.executable, "-m", "zicheck", *arguments, *written
-        return timed(*command, repeats=repeats, **variables)
+        command = sys.executable, "-P", "-m", "zicheck", *arguments, *written
+        return timed(*command, repeats=repeats, **{"PYTHONPATH": str(ROOT)} | variables)
+
+
+def release(*arguments, **options):
+    """The same with version 0.1.0, which is taken from the repository's history."""
+    folder = DATA / f"release-{RELEASE}"
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "zicheck"], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder.with_suffix(".part"), filter="data")
+        folder.with_suffix(".part").rename(folder)
+    return zicheck(*arguments, PYTHONPATH=str(folder), **options)
+
+
+def side_by_side(rounds, **programs):
+    """The quickest run of each. They take turns, so that all meet the same load on the machine."""
+    runs = [{name: program() for name, program in programs.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in runs) for name in programs}
 
 
 def seconds(function, repeats=1):

@@ -1,4 +1,4 @@
-"""Every command on awkward shapes, and every format, through the command line and the API."""
+"""The commands on awkward shapes, and every format, through the command line and the API."""
 
 import gzip
 import tempfile
@@ -13,9 +13,9 @@ import numpy as np
 from scipy import io, sparse
 
 import zicheck as api
-from benchmarks.harness import USUAL, row, seconds, simulated, zicheck
+from benchmarks.harness import USUAL, release, row, seconds, simulated, zicheck
 
-COMMANDS = ("zeros", "d0", "residuals", "simulate", "check", "compare")
+COMMANDS = ("d0", "residuals", "check", "compare")
 SHAPES = {
     "wide": (2_700, 33_000, USUAL | {"means": (1e-6, 1.0)}),
     "few-cells": (100, 20_000, USUAL | {"means": (0.001, 30.0)}),
@@ -25,6 +25,7 @@ SHAPES = {
         5_000,
         {"means": (1.0, 3e6), "thetas": (0.3, 10.0), "causes": {"excess": 500}},
     ),
+    "wide-square": (14_000, 14_000, USUAL | {"means": (0.0005, 0.25)}),  # 5% positive
     # Every gene has a surplus of zeros that only the refits on covariates explain.
     "all-suspect": (30_000, 1_000, {"causes": {"cell_structure": 1_000}}),
 }
@@ -35,6 +36,8 @@ def _both(name, command, path, **options):
     run = zicheck(command, path, *flags)
     inside = seconds(partial(getattr(api, command), path, **options))
     unit = f"s with files written, in {run.megabytes:.0f} MB; API {inside:.2f} s"
+    if command in ("d0", "check"):
+        unit += f"; 0.1.0 {release(command, path, *flags).seconds:.2f} s"
     return row(f"{name}: {' '.join([command, *flags])}", run.seconds, unit)
 
 
@@ -74,6 +77,7 @@ def _formats(adata, folder):
 def measure():
     for command in ("check", "compare"):  # fills the kernels' cache, and this process's
         getattr(api, command)("sample_data/demo.h5ad")
+    release("check", "sample_data/demo.h5ad", "--model", "builtin")
     yield from _shapes()
     yield from _other_commands()
     yield from _each_format()
@@ -88,6 +92,8 @@ def _shapes():
 
 def _other_commands():
     path, name = simulated("usual-100k", 100_000, 2_000, **USUAL), "100,000 × 2,000"
+    yield _both(name, "zeros", path)
+    yield _both(name, "simulate", path)
     yield _both(name, "check", path, by="donor")
     yield _both(name, "check", path, within="donor")
     yield _both(name, "inspect", path)
