@@ -4,7 +4,7 @@ from scipy import stats
 
 import zicheck
 from tests import reference
-from zicheck.comparison.likelihood import summarise
+from zicheck.comparison.likelihood import Gain, choose, summarise
 from zicheck.comparison.likelihood_gains import gene_gains
 from zicheck.families.count_table import CountTable
 
@@ -123,6 +123,23 @@ def test_too_few_counts_or_cells_keep_the_nb_and_say_so(cells, genes):
     mean = means(rng, cells, genes)
     found = likelihood_of(rng.poisson(mean), mean)
     assert (found["recommended"], found["decisive"]) == ("nb", False)
+
+
+@pytest.mark.parametrize(
+    ("nb", "zinb", "answer"),
+    [
+        (Gain(5, 2), Gain(0, 1), ("poisson", True)),
+        (Gain(12, 15), Gain(0, 1), ("poisson", False)),
+        (Gain(20, 15), Gain(0, 1), ("nb", False)),
+        (Gain(0, 60), Gain(0, 1), ("nb", False)),
+        (Gain(90, 9), Gain(7, 1), ("nb", True)),
+        (Gain(90, 9), Gain(20, 15), ("nb", False)),
+        (Gain(90, 9), Gain(12, 3), ("zinb", False)),
+        (Gain(0, 1), Gain(20, 3), ("zinb", True)),
+    ],
+)
+def test_the_rule_at_a_threshold_of_10(nb, zinb, answer):
+    assert choose(nb, zinb, size=10_000) == answer
 
 
 def test_a_gain_within_its_noise_is_not_taken():

@@ -11,8 +11,7 @@ from zicheck.passes.scan import Scanned
 
 # A smaller gain, as a share of the NB's log-likelihood, is lost in the spread between trainings.
 THRESHOLD_SHARE = 0.001
-# The NB contains the Poisson and costs little. So it stays unless a gain this large is ruled out.
-_CAUTION_SHARE = 0.01
+_CAUTION_SHARE = 0.01  # the Poisson is only recommended where the data rule out such a gain
 _STANDARD_ERRORS = 2.0  # by which a gain is beyond noise
 _LEAST_CELLS = 20  # with fewer, what chance gives is too uncertain, and the NB stays
 _NAMED_GENES = 10
@@ -44,9 +43,6 @@ class Gain(NamedTuple):
     def high(self) -> float:
         return max(self.estimate, 0) + _STANDARD_ERRORS * self.standard_error
 
-    def matters(self, threshold: float) -> bool:
-        return self.estimate >= threshold and self.low > 0
-
     def is_clear_of(self, threshold: float) -> bool:
         return not self.low <= threshold <= self.high
 
@@ -68,7 +64,7 @@ def summarise(records: np.ndarray, genes: np.ndarray, cells: int) -> dict[str, A
     size = max(-records["nb"].sum(), 1e-100)
     gains = {name: Gain.over_genes(records[name]) for name in STEPS}
     nb, zinb = gains["nb_over_poisson"], gains["zinb_over_nb"]
-    recommended, decisive = _choose(nb, zinb, size) if cells >= _LEAST_CELLS else ("nb", False)
+    recommended, decisive = choose(nb, zinb, size) if cells >= _LEAST_CELLS else ("nb", False)
     return {
         "recommended": recommended,
         "decisive": decisive,
@@ -87,12 +83,16 @@ def summarise(records: np.ndarray, genes: np.ndarray, cells: int) -> dict[str, A
     }
 
 
-def _choose(nb: Gain, zinb: Gain, size: float) -> tuple[str, bool]:
-    """The likelihood, and whether the data are enough to be sure of it."""
+def choose(nb: Gain, zinb: Gain, size: float) -> tuple[str, bool]:
+    """The likelihood, and whether the data are enough to be sure of it.
+
+    `size` is that of the NB's log-likelihood.
+    """
     threshold = THRESHOLD_SHARE * size
-    if zinb.matters(threshold):
+    if zinb.estimate >= threshold and zinb.low > 0:
         return "zinb", zinb.is_clear_of(threshold)
-    needs_nb = nb.matters(threshold) or nb.high > _CAUTION_SHARE * size
+    # The NB contains the Poisson, so taking it wrongly costs little: one standard error is enough.
+    needs_nb = nb.estimate >= max(threshold, nb.standard_error) or nb.high > _CAUTION_SHARE * size
     decisive = nb.is_clear_of(threshold) and zinb.is_clear_of(threshold)
     return "nb" if needs_nb else "poisson", decisive
 
