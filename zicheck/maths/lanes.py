@@ -286,7 +286,7 @@ def store_records(_: Any, memory: Any, position: Any, fields: Any) -> Any:
         halves = _shuffle(builder, first, second, both), _shuffle(builder, third, fourth, both)
         order = [field * LANES + lane for lane in range(LANES) for field in range(4)]
         records = _shuffle(builder, *halves, order)
-        address = _address(context, builder, memory, *arguments[:2], records.type)
+        address = _address(context, builder, memory, arguments, records.type)
         builder.store(records, address, align=1)
         return context.get_dummy_value()
 
