@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zicheck.families import HURDLE_NB, NB, ZINB
+from zicheck.families import NB, ZINB
 from zicheck.families.design import Design
 from zicheck.families.family import Fit, Likelihood
 from zicheck.families.rows import Rows
@@ -55,7 +55,6 @@ class Regression:
         genes: np.ndarray | None = None,
     ) -> Fit:
         """`start` may have fewer coefficients. The parameters in `hold` keep their start values."""
-        family = (NB, ZINB, HURDLE_NB)[family] if isinstance(family, int) else family
         genes = np.arange(len(self.rows)) if genes is None else genes
         return family.as_fit(self, genes, self.maximum(start, family, genes, hold))
 
