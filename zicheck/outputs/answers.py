@@ -157,14 +157,13 @@ def _fit(summary: Summary) -> Answer:
         f"{number(zeros['observed'])} zeros observed, {amount(zeros['expected'])} expected: "
         f"{signed(zeros['excess_points'])} percentage points (D0 {signed(zeros['d0'])})."
     ]
-    model = "the model" if has_own_model(summary) else "zicheck's own model"
     words, tone = "Yes", Tone.GOOD
     if poor_fit_reasons(summary):
         words, tone = "No", Tone.BAD
     elif misfit_codes(summary):
         words, tone = "Mostly", Tone.WARNING
     code = summary.get("decoder_fit", "")
-    return Answer(f"Does {model} fit the counts?", words, code, tone, evidence)
+    return Answer("Does the model fit the counts?", words, code, tone, evidence)
 
 
 def _location(summary: Summary, genes: pd.DataFrame) -> Answer:

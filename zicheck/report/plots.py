@@ -26,6 +26,7 @@ _VERDICT_MARKS: dict[str, dict[str, Any]] = {
 _LEAST_IN_RANGE, _LEAST_RANGE_SHARE = 20, 0.001
 _LEAST_SURPLUS_SHOWN = 2  # points each way, so that a trivial gap looks trivial
 _FURTHEST_RATIO = 1_000
+_MANY_POINTS = 500  # are drawn smaller
 _MOST_INTERVALS, _MOST_LABELS = 40, 6
 _LABEL_ROOM = (0.2, 0.05)  # of the plot's width and height
 
@@ -37,6 +38,7 @@ def _by_verdict(genes: pd.DataFrame, x: np.ndarray, y: np.ndarray) -> list[Serie
     for verdict, mark in _VERDICT_MARKS.items():
         if len(rows := np.flatnonzero(genes["verdict"] == verdict)):
             name, places = wording.GENE_VERDICT_WORDS[verdict], genes.index.to_numpy()[rows]
+            mark = mark | {"size": 0.7 * mark["size"]} if len(rows) > _MANY_POINTS else mark
             series.append(Series("points", x[rows], y[rows], name=name, genes=places, **mark))
     return series
 
@@ -194,7 +196,7 @@ def flagged_cells(cells: pd.DataFrame, summary: Summary, most: int | None = None
         f"{printable(name)}: pi {pi:.0%}"
         for name, pi in zip(shown["cell"], shown["pi"], strict=True)
     ]
-    size = 7 if len(marked) < 200 else 4.5
+    size = 7 if len(marked) < _MANY_POINTS else 4.5
     series = [
         Series("points", x[others], y[others], GREY, 3.5, name="other cells"),
         Series("points", x[marked], y[marked], VERMILION, size, name="extra zeros", tips=tips),

@@ -6,6 +6,7 @@ const plotlyReady = (async () => {
   const script = new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"));
   document.head.append(element("script", await new Response(script).text()));
 })();
+const FONT = "Helvetica, Arial, sans-serif";
 const ROW_HEIGHT = 20;
 const MARKERS = { circle: "circle", square: "square", triangle: "triangle-up" };
 const redraw = new Map();
@@ -49,7 +50,7 @@ function axis(chart, side) {
   const { title, log, names } = chart[side];
   let { limits } = chart[side];
   const layout = {
-    title: { text: plain(title), standoff: 8, font: { size: 12 } }, type: log ? "log" : "linear", automargin: true,
+    title: { text: plain(title), standoff: 6, font: { size: 12 } }, type: log ? "log" : "linear",
     fixedrange: true, zeroline: false, gridcolor: "#edf0f3", linecolor: "#9aa5b1", showline: true,
   };
   if (chart.is_map) return { ...layout, showgrid: false, showticklabels: false, scaleanchor: side === "y" ? "x" : undefined };
@@ -67,17 +68,30 @@ function axis(chart, side) {
   return { ...layout, range: limits.map(Math.log10), ...logTicks(...limits) };
 }
 
+// Room for the labels. Plotly can find it too, but only by drawing a chart several times.
+const ruler = element("canvas").getContext("2d");
+function margins(chart, width, size) {
+  ruler.font = `bold ${size}px ${FONT}`;
+  const widest = (names) => Math.max(0, ...names.map((name) => ruler.measureText(name).width));
+  const left = chart.y.names.length ? Math.min(widest(chart.y.names) + 10, 0.6 * width) : chart.is_map ? 30 : 64;
+  const upright = widest(chart.x.names) * chart.x.names.length > width - left;
+  const bottom = 48 + (upright ? widest(chart.x.names) : 0);
+  return { upright, margin: { l: left, r: 16, t: width < 440 ? 48 : 30, b: bottom, autoexpand: false } };
+}
+
 async function drawChart(holder, chart, leastHeight) {
   await plotlyReady;
   const target = holder.querySelector(".chart");
   redraw.set(target, () => drawChart(holder, chart, leastHeight));
-  const [width, height] = [target.clientWidth, Math.max(leastHeight, 80 + ROW_HEIGHT * chart.y.names.length)];
+  const [width, height] = [target.clientWidth, Math.max(leastHeight, 90 + ROW_HEIGHT * chart.y.names.length)];
   const drawn = chart.series.filter((series) => series.kind !== "rule");
   const scaled = (side, value) => (chart[side].log ? Math.log10(value) : value);
+  const size = width < 400 ? 10.5 : 11.5;
+  const { margin, upright } = margins(chart, width, size);
   const layout = {
-    width, height, margin: { l: 10, r: 10, t: 28, b: 10 }, hovermode: "closest", dragmode: false,
-    font: { family: "Helvetica, Arial, sans-serif", size: width < 400 ? 10.5 : 11.5, color: "#1f2933" },
-    xaxis: axis(chart, "x"), yaxis: axis(chart, "y"), bargap: 0.25,
+    width, height, margin, hovermode: "closest", dragmode: false,
+    font: { family: FONT, size, color: "#1f2933" },
+    xaxis: { ...axis(chart, "x"), tickangle: upright ? -90 : 0 }, yaxis: axis(chart, "y"), bargap: 0.25,
     shapes: chart.series.filter((series) => series.kind === "rule").map(rule),
     showlegend: chart.series.some((series) => series.name),
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", itemsizing: "trace" },
