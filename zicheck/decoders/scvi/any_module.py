@@ -138,11 +138,13 @@ class AnyPosterior:
             raise self._refusal("its module gives no Poisson, NB or ZINB distribution")
         counts = tensors["X"]
         try:
-            mean, theta, logits = (x if x is None else x.expand(counts.shape) for x in found)
+            mean = found[0].expand(counts.shape)
+            theta, logits = (x if x is None else x.expand(counts.shape) for x in found[1:])
         except RuntimeError as error:
             raise self._refusal("its module gives no parameters per cell and gene") from error
         # A cell without counts was not measured, as in MultiVI's cells that have only peaks.
-        return _Counts(mean.where(counts.sum(1, keepdim=True) > 0, 0), theta, logits)
+        is_measured = counts.sum(1, keepdim=True) > 0
+        return _Counts(torch.where(is_measured, mean, 0), theta, logits)
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(self.network.place, problem, SAVE_BY_HAND)
