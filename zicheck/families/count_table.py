@@ -4,6 +4,7 @@ Fits on it cost the same for any number of cells. Entries start in records or in
 `maths.count_tables`), and are pooled into weighted rows whenever either is full.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -130,7 +131,8 @@ class CountTable:
         """Replaces all that this table holds by the pooled rows of itself and the others."""
         tables = [self, *others]
         pieces: dict[int, np.ndarray] = {}
-        for genes in similar_sizes(sum(table._most_rows() for table in tables), _ROWS_AT_ONCE):
+        sizes = np.sum([table._most_rows() for table in tables], axis=0)
+        for genes in similar_sizes(sizes, _ROWS_AT_ONCE):
             rows = _read(tables, genes).pooled()
             counts = rows.data[:, COUNTS] / np.where(rows.weights > 0, rows.weights, 1)
             kept = np.stack([counts, rows.weights, rows.data[:, OFFSET]], -1, dtype=np.float32)
@@ -145,7 +147,7 @@ class CountTable:
         )
 
 
-def _read(tables: list[CountTable], genes: np.ndarray) -> Rows:
+def _read(tables: Sequence[CountTable], genes: np.ndarray) -> Rows:
     """The rows of these tables together. They lack a histogram until they are pooled."""
     size = np.sum([table._most_rows()[genes] for table in tables], axis=0).max(initial=1)
     data, lengths = np.zeros((len(genes), 4, size)), np.zeros(len(genes), np.int64)

@@ -90,7 +90,8 @@ class Rows:
         work = np.zeros((pooling.CLASSES * pooling.OFFSET_BINS, pooling.SUMS)), np.empty(size, int)
         pooling.pool_rows(self.data, self.lengths, width, *work, data, lengths, histogram)
         longest = lengths.max(initial=1)
-        values = histogram[:, 1, : pooling.SMALL + longest].any(axis=0).nonzero()[0].max(initial=0)
+        used = histogram[:, 1, : pooling.SMALL + longest].any(axis=0)
+        values = np.flatnonzero(used).max(initial=0)
         return Rows(data[..., :longest].copy(), lengths, histogram[..., : values + 1].copy())
 
     def positives_only(self) -> "Rows":
