@@ -16,7 +16,7 @@ def test_recovers_means_and_dispersions(sample_cells, monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLE_CELLS", sample_cells)
     adata = simulate(3_000, 300, seed=1, means=(0.02, 10))
     fitted, dense = parameters(adata), adata.var.true_level.to_numpy() > 2
-    np.testing.assert_allclose(fitted.mean.sum(axis=0), adata.X.sum(axis=0).A1, rtol=0.03)
+    np.testing.assert_allclose(fitted.mean.sum(axis=0), adata.X.sum(axis=0).A1, rtol=0.005)
     by_library = np.outer(adata.X.sum(axis=1), adata.X.sum(axis=0)) / adata.X.sum()
     ours, plain = (
         np.log(mean / adata.layers["mu"])[:, dense] for mean in (fitted.mean, by_library)

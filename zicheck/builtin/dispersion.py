@@ -91,12 +91,16 @@ def fit_dispersion(run: Run, margins: Margins, decoder: Decoder) -> WithDispersi
 
 
 def fit_rows(rows: Rows, family: Family = NB, scaled: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's most likely factor on its means (1 unless `scaled`), and alpha."""
+    """A factor on each gene's means (1 unless `scaled`), and the most likely alpha.
+
+    The factor matches the gene's total. The most likely one would follow a single high count in a
+    cell with a very low mean.
+    """
     regression = Regression(rows)
     start = regression.first_guess()
     if not scaled:
         start.coefficients[:] = 0
-    fit = regression.fit(start, family, hold=() if scaled else (0,))
+    fit = regression.fit(start, family, hold=(0,))
     has_counts = rows.histogram[:, 1].any(axis=1)
     return np.where(has_counts, np.exp(fit.coefficients[:, 0]), 1), np.where(
         has_counts, fit.alpha, 0

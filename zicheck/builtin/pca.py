@@ -37,6 +37,7 @@ class Correlation(NamedTuple):
     @classmethod
     def from_sums(cls, sums: np.ndarray, products: np.ndarray, cells: int) -> "Correlation":
         covariance = (products - np.outer(sums, sums / cells)) / cells
+        np.fill_diagonal(covariance, covariance.diagonal().clip(0))  # rounding can make it negative
         spread = np.sqrt(covariance.diagonal() + _VARIANCE_FLOOR)
         return cls((covariance / np.outer(spread, spread)).astype(np.float32), spread, cells)
 
