@@ -2,25 +2,31 @@
 
 For each seed: train scVI on simulated cells of two batches; draw NB counts from that model, so that
 the truth is known; plant extra zeros in some genes; train a new scVI on the result; and check it.
+
+Where the variable ZICHECK_TRAINED names a folder, the trained decoders are kept there.
 """
 
 import logging
+import os
+import tempfile
 import warnings
-from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
-from anndata import AnnData
+import pandas as pd
+from anndata import AnnData, read_h5ad
 from scipy import sparse
 
 import zicheck
-from verification.study import Study, share_row
+from verification.study import Study, genes_with_truth, row, share_row
 from zicheck.simulator import simulate
 
 SEEDS = (0, 1, 2, 3, 4)
 CELLS, GENES = 2_500, 600
 PLANTED, PIS, MIN_PLANTED_MEAN = 45, (0.05, 0.1, 0.3), 1.0
 FIRST_EPOCHS, EPOCHS = 60, 200
-MAX_FALSE = 0.05
+MAX_FALSE = 0.03
+MIN_OF_POSSIBLE = 0.95  # of the number of genes that are found with the true means
 MIN_FOUND = 0.9  # of the genes with the largest pi, so that making no calls cannot pass
 PANEL_CELLS, PANEL_GENES, PANEL_PLANTED, PANEL_EPOCHS = 800, 100, 8, 400
 MAX_CLEARED = 0.05
@@ -41,8 +47,13 @@ def _draw(mean: np.ndarray, theta: np.ndarray, rng: np.random.Generator) -> np.n
     return rng.negative_binomial(theta, theta / (theta + mean.astype(float)))
 
 
-def _one_seed(seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's true pi, and whether it was called `excess`."""
+def _exported(model) -> AnnData:
+    with tempfile.TemporaryDirectory() as folder:
+        zicheck.export(model.adata, Path(folder) / "fit.h5ad", model=model, threads=1)
+        return read_h5ad(Path(folder) / "fit.h5ad")
+
+
+def _two_batches(seed: int) -> AnnData:
     rng = np.random.default_rng(seed)
     cells = simulate(CELLS, GENES, seed)
     in_second = (cells.obs.batch == "second").to_numpy()
@@ -56,51 +67,85 @@ def _one_seed(seed: int) -> tuple[np.ndarray, np.ndarray]:
     pi[rng.choice(candidates, PLANTED, replace=False)] = np.resize(PIS, PLANTED)
     counts *= rng.random(counts.shape) >= pi
 
-    model = _trained(counts, cells, EPOCHS, seed + len(SEEDS))
-    genes = zicheck.check(model.adata, model=model, threads=1).genes
-    return pi, (genes.verdict == "excess").to_numpy()
+    adata = _exported(_trained(counts, cells, EPOCHS, seed + len(SEEDS)))
+    adata.layers["truth"], adata.var["true_pi"] = truth["mean"], pi
+    adata.var["true_th"] = np.atleast_2d(truth["dispersions"])[0]
+    return adata
 
 
-def _one_panel(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each gene's true pi, verdict and cause. Few genes leave latent dimensions to spare."""
+def _panel(seed: int) -> AnnData:
+    """Few genes leave latent dimensions to spare."""
     causes = {"excess": PANEL_PLANTED}
     cells = simulate(PANEL_CELLS, PANEL_GENES, seed, causes=causes, planted_means=(3, 30))
-    model = _trained(cells.X, cells, PANEL_EPOCHS, seed)
-    genes = zicheck.check(model.adata, model=model, threads=1).genes
-    return cells.var.true_pi.to_numpy(), genes.verdict.to_numpy(), genes.cause.to_numpy()
+    adata = _exported(_trained(cells.X, cells, PANEL_EPOCHS, seed))
+    adata.var["true_pi"] = cells.var.true_pi.to_numpy()
+    return adata
 
 
-def _quietly(trial: Callable, seed: int) -> tuple[np.ndarray, ...]:
+_KINDS = {"full": _two_batches, "panel": _panel}
+
+
+def trained_decoder(kind: str, seed: int) -> AnnData:
+    """Counts with the decoder that was trained on them, and the truth in `var/true_pi`."""
+    folder = os.environ.get("ZICHECK_TRAINED")
+    kept = Path(folder) / f"{kind}{seed}.h5ad" if folder else None
+    if kept and kept.exists():
+        return read_h5ad(kept)
     import torch
 
     torch.set_num_threads(1)
     logging.disable(logging.WARNING)
     with warnings.catch_warnings(action="ignore"):
-        return trial(seed)
+        adata = _KINDS[kind](seed)
+    if kept:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        adata.write_h5ad(kept)
+    return adata
 
 
-def _over_seeds(study: Study, trial: Callable) -> list[np.ndarray]:
-    seeds = [2 * len(SEEDS) * study.seed + seed for seed in SEEDS]
-    outcomes = study.map(_quietly, [trial] * len(seeds), seeds)
-    return [np.concatenate(parts) for parts in zip(*outcomes, strict=True)]
+def seeds_of(study: Study) -> list[int]:
+    return [2 * len(SEEDS) * study.seed + seed for seed in SEEDS]
+
+
+def _verdicts(kind: str, seed: int) -> pd.DataFrame:
+    adata = trained_decoder(kind, seed)
+    genes = genes_with_truth(adata)
+    if "truth" in adata.layers:
+        ideal = genes_with_truth(adata, mean="layers/truth", theta="var/true_th")
+        genes["possible"] = ideal.verdict == "excess"
+    return genes
+
+
+def _over_seeds(study: Study, kind: str) -> pd.DataFrame:
+    return pd.concat(study.map(_verdicts, [kind] * len(SEEDS), seeds_of(study)), ignore_index=True)
 
 
 def measure_panels(study: Study) -> list[dict]:
-    pi, verdict, cause = _over_seeds(study, _one_panel)
-    planted, doubted = verdict[pi > 0], cause == "decoder_alone"
+    genes = _over_seeds(study, "panel")
+    planted, doubted = genes.true_pi > 0, genes.cause == "decoder_alone"
+    cleared, found = (genes.verdict[planted] == word for word in ("no_excess", "excess"))
     return [
-        share_row(
-            "extra zeros called no_excess", planted == "no_excess", "genes", most=MAX_CLEARED
-        ),
-        share_row("extra zeros called excess", planted == "excess", "genes"),
-        share_row("extra zeros put down to the decoder alone", doubted[pi > 0], "genes"),
-        share_row("sound genes put down to it", doubted[pi == 0], "genes", most=0.01),
+        share_row("extra zeros called no_excess", cleared, "genes", most=MAX_CLEARED),
+        share_row("extra zeros called excess", found, "genes"),
+        share_row("extra zeros put down to the decoder alone", doubted[planted], "genes"),
+        share_row("sound genes put down to it", doubted[~planted], "genes", most=0.01),
     ]
 
 
 def measure(study: Study) -> list[dict]:
-    pi, called = _over_seeds(study, _one_seed)
-    rows = [share_row("false calls", pi[called] == 0, "calls", most=MAX_FALSE)]
+    genes = _over_seeds(study, "full")
+    pi, called = genes.true_pi, genes.verdict == "excess"
+    found, possible = (int((calls & (pi > 0)).sum()) for calls in (called, genes.possible))
+    rows = [
+        share_row("false calls", pi[called] == 0, "calls", most=MAX_FALSE),
+        row(
+            "found, against the true means",
+            100 * found / possible,
+            f"% of {possible} finds",
+            f"at least {MIN_OF_POSSIBLE:.0%}",
+            found >= MIN_OF_POSSIBLE * possible,
+        ),
+    ]
     for level in PIS:
         least = MIN_FOUND * (level == max(PIS))
         rows.append(share_row(f"found at pi = {level}", called[pi == level], "genes", least=least))
