@@ -61,6 +61,7 @@ COLUMNS = {
     "bootstrap_p": _real("The plus-one tail of `lr` among refits of simulated NB counts."),
     "set_aside": _whole("Unusually large counts left out of the verdict's fits."),
     "verdict": _text("`excess`, `no_excess` or `cannot_tell`."),
+    "reason": _text("Why a gene is `cannot_tell`, or significant and yet not `excess`."),
     "cause": _text("What explains a surplus of zeros that is not `excess`."),
     "zinb_gain": _real("What a ZINB adds to the NB's log-likelihood per cell, less chance."),
     "family": _text("`poisson`, `nb`, `zip`, `zinb`, `hurdle_poisson` or `hurdle_nb`."),
@@ -93,7 +94,18 @@ FAMILIES = ("poisson", "nb", "zip", "zinb", "hurdle_poisson", "hurdle_nb")
 _ZEROS = ("observed_zeros", "expected_zeros", "variance", "d0", "excess_points")
 _TAILS = ("exact_upper_tail", "exact_lower_tail")
 _SIMULATION = ("sim_low", "sim_high", "sim_upper_tail", "sim_lower_tail")
-_VERDICT = ("pi", "pi_low", "pi_high", "lr", "q", "bootstrap_p", "set_aside", "verdict", "cause")
+_VERDICT = (
+    "pi",
+    "pi_low",
+    "pi_high",
+    "lr",
+    "q",
+    "bootstrap_p",
+    "set_aside",
+    "verdict",
+    "reason",
+    "cause",
+)
 _TOTALS = ("expected_zeros_from_average", "total_counts", "expected_counts")
 _ZINB = ("zinb_scale", "zinb_alpha")
 _OBSERVED = ("observed_mean", "observed_variance", "observed_zeros")

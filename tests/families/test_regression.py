@@ -13,7 +13,7 @@ from zicheck.maths.likelihood import OFFSET
 from zicheck.maths.newton import maximise
 from zicheck.maths.offset_tables import MOST_CELLS
 from zicheck.simulator import simulate
-from zicheck.verdict.offset_test import fit_bins, fit_cells
+from zicheck.verdict.zero_test import Refit
 
 
 @pytest.mark.parametrize("family", [NB, ZINB, HURDLE_NB])
@@ -79,27 +79,12 @@ def test_bins_stand_in_for_cells(cells, means):
         outliers=min(2e-4, 12 / cells),
     )
     counts, mu = adata.X.toarray().astype(np.int32), adata.layers["mu"]
-    grid = OffsetGrid(np.arange(24), counts.mean(axis=0), int(counts.max()))
-    table, later = OffsetTable(grid, 24), OffsetTable(grid, 24)
-    table.add(counts[:-200], mu[:-200])
-    later.add(counts[-200:], mu[-200:])
-    table.merge(later)
-    alpha = np.ones(24)
-    binned = vars(fit_bins(table.binned(slice(None)), alpha))
-    exact = vars(fit_cells(counts.T, mu.T, alpha))
-    assert not np.isnan(binned["lr"]).any()
+    binned = vars(Refit.of_cells(counts.T, mu.T).test(np.arange(24)))
+    exact = vars(Refit.of_rows(Rows.of_cells(counts.T, mu.T)).test(np.arange(24)))
     assert binned["set_aside"].tolist() == exact["set_aside"].tolist()
     assert (abs(binned["lr"] - exact["lr"]) <= np.maximum(0.05, 0.02 * exact["lr"])).all()
     for name in ("pi", "pi_low", "pi_high"):
         np.testing.assert_allclose(binned[name], exact[name], atol=0.002)
-
-
-def test_bins_give_way_where_they_forget_outliers():
-    counts = np.random.default_rng(0).poisson(1.0, (20_000, 1)).astype(np.int32)
-    counts[:9] = 300
-    table = OffsetTable(OffsetGrid(np.arange(1), np.ones(1), 300), 1)
-    table.add(counts, np.ones(counts.shape, np.float32))
-    assert np.isnan(fit_bins(table.binned(slice(None)), np.ones(1)).lr[0])
 
 
 def test_an_objective_without_a_value_ends_unconverged():

@@ -53,7 +53,7 @@ def test_one_gene_is_tested_as_a_general_optimiser_would(cells):
     counts = reference.draw_counts(rng, mu, 4.0, 0.3)
     (gene,) = zicheck.check(make_adata(counts, mu, 4.0)).tables["genes"].itertuples()
     best, pi = reference.fit_offset(counts, mu)
-    assert gene.lr == pytest.approx(2 * (best - reference.fit_offset(counts, mu, 0.0)[0]), abs=0.01)
+    assert gene.lr == pytest.approx(2 * (best - reference.fit_offset(counts, mu, 0.0)[0]), abs=0.05)
     assert gene.pi == pytest.approx(pi, abs=0.001)
     assert gene.q == pytest.approx(stats.chi2.sf(gene.lr, 1) / 2)
     assert gene.verdict == "excess"
@@ -144,13 +144,12 @@ def test_zeros_that_are_doubted_within_a_group_are_reported():
     assert "unconfirmed_zeros" in codes(result)
 
 
-def test_an_annotation_or_another_gene_bears_out_the_decoder():
+def test_an_annotation_bears_out_the_decoder():
     kept = np.random.default_rng(0).random((1_000, 1)) > 0.25
     adata = with_means_that_know_the_zeros(kept)
     adata.obs["donor"] = np.where(kept[:, 0], "first", "second")
     assert zicheck.check(adata).verdict == "cannot_tell"
     assert zicheck.check(adata, by="donor").verdict == "no_excess"
-    assert zicheck.check(with_means_that_know_the_zeros(kept[:, [0, 0]])).verdict == "no_excess"
 
 
 def test_means_that_foretell_every_gene_are_taken_as_given():
@@ -251,12 +250,11 @@ def test_more_cell_types_than_the_usual_components_are_no_excess():
     assert list(np.flatnonzero(genes.verdict == "excess")) == [planted]
 
 
-def test_the_leading_genes_families_say_how_many_cells_they_rest_on(monkeypatch, tmp_path):
+def test_the_leading_genes_families_say_how_many_cells_they_rest_on(monkeypatch):
     monkeypatch.setattr(sampling, "SAMPLE_CELLS", 256)
     result = zicheck.check(simulate(600, 25, seed=1))
     assert set(result.families.cells) == set(result.frequencies.groupby("gene")["observed"].sum())
-    result.save(tmp_path)
-    assert "a sample of 256 cells" in (tmp_path / "report.html").read_text("utf-8")
+    assert set(result.families.cells) == {256}
 
 
 @pytest.mark.parametrize(

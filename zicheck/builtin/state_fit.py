@@ -37,12 +37,12 @@ _LEAST_LOG_LIBRARY_SPREAD = 0.1
 _TILE_ENTRIES = 2**18  # of the features' counts: their logarithms stay in the cache
 
 
-def state_model(run: Run, margins: Margins) -> StateModel:
-    """That of the built-in decoder, or else one fitted on the run's sample."""
+def state_model(run: Run, margins: Margins, cells: np.ndarray) -> StateModel:
+    """That of the built-in decoder, or else one fitted on these ascending cells."""
     decoder = run.dataset.decoder
     if isinstance(decoder, BuiltinDecoder):
         return decoder.states
-    return fit_states(run, margins, run.sample)
+    return fit_states(run, margins, cells)
 
 
 def states_of(run: Run, model: StateModel, cells: np.ndarray) -> CellStates:

@@ -36,11 +36,10 @@ from zicheck.options import Options
 from zicheck.passes.counts_by_mean import CountsByMean
 from zicheck.passes.groups import annotation_names, bin_edges, group_cells
 from zicheck.passes.margins import Margins, count_margins
-from zicheck.passes.offset_bins import OffsetBins
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator, scan
 from zicheck.result import ResultData, make_table
-from zicheck.verdict.whole import fit_scanned, judge, offset_grid
+from zicheck.verdict.whole import judge
 from zicheck.verdict.within import judge_within
 
 _COMPILING = "Compiling the kernels, which takes some seconds. Later runs read them from a cache."
@@ -148,16 +147,12 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         accumulators.append(CellLikelihood())
     if judged:
         accumulators.append(ShapeSums(run))
-    if judged and preview and (grid := offset_grid(run, preview)):
-        accumulators.append(OffsetBins(run, grid))
     if judged and preview:
         accumulators.append(CountsByMean(run, preview))
     if judged and preview:
         accumulators.append(CellTables(run, preview))
     scanned = scan(run, accumulators)
     likelihood = recommend(run, scanned) if judged else None
-    on_bins = fit_scanned(run, scanned)
-    scanned = scanned.without(OffsetBins).without(CountsByMean)  # the largest of the sums
     cell_verdicts = judge_cells(run, scanned[CellTables]) if judged else {}
     checks = ZeroChecks(run, scanned := scanned.without(CellTables))
     tables: dict[str, Any] = {"genes": checks.genes()}
@@ -170,7 +165,7 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         tables["cells"] = checks.cells() | cell_verdicts
     findings, extra_zeros = [], None
     if judged:
-        judgement = judge(checks, on_bins, tables["genes"], annotations)
+        judgement = judge(checks, tables["genes"], annotations)
         genes = tables["genes"] | judgement.columns
         leading, family_tables = leading_genes(genes, judgement.subject)
         tables |= {"genes": genes} | family_tables
@@ -188,7 +183,7 @@ def _check_zeros(command: str, run: Run) -> _Outcome:
         summary |= location.summary
         findings, extra_zeros = location.findings, location.extra_zeros
     if within is not None:
-        summary["within"], tables["within"] = judge_within(checks, within, annotations)
+        summary["within"], tables["within"] = judge_within(checks, judgement, within)
         groups = summary["within"]["groups"]
         summary["within"]["special"] = special_groups(tables["within"], tables["genes"], groups)
     shape = Shape(checks) if judged else None

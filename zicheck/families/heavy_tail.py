@@ -141,7 +141,10 @@ def fit_heavy_tail(regression: Regression, nb: Fit) -> Fit:
 
 
 def pi_upper(rows: Rows) -> np.ndarray:
-    """The upper end of pi's 95% profile interval, where the counts may have the heavier tail."""
+    """pi's one-sided 95% bound, where the counts may have the heavier tail.
+
+    Under that tail the ZINB's lower end is too low, not too high, so this end takes the whole 5%.
+    """
     regression = Regression(rows.pooled(_POOL_WIDTH), tolerance=_TOLERANCE)
     start = HeavyTailFit.like(regression.start_with_zeros(regression.first_guess()))
     best = regression.fit(start, ZERO_INFLATED_HEAVY_TAIL)

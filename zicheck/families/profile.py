@@ -9,22 +9,29 @@ from zicheck.families.family import KAPPA, LARGEST_KAPPA, Fit, Likelihood
 from zicheck.families.regression import Regression
 
 _ROOT = 1.959964  # of the likelihood ratio at the interval's ends
+_ONE_SIDED_ROOT = 1.644854
 _MAX_ROUNDS = 25
 _TOLERANCE = 1e-3  # in log-likelihood
 
 
-def pi_interval(regression: Regression, nb: Fit, zinb: Fit) -> tuple[np.ndarray, np.ndarray]:
-    genes, distance = np.arange(len(regression.rows)), _distance_to_ends(regression, zinb, ZINB)
+def pi_interval(
+    regression: Regression, nb: Fit, zinb: Fit, family: Likelihood = ZINB
+) -> tuple[np.ndarray, np.ndarray]:
+    """`zinb` is the fit of this zero-inflated family, and `nb` its fit without a pi."""
+    genes, distance = np.arange(len(regression.rows)), _distance_to_ends(regression, zinb, family)
     low = np.zeros(len(genes))
     above_0 = genes[2 * (zinb.loglik - nb.loglik) > _ROOT**2]
-    low[above_0] = _end(regression, zinb.take(above_0), ZINB, above_0, -distance[above_0], limit=0)
-    return low, _end(regression, zinb, ZINB, genes, distance, limit=LARGEST_KAPPA)
+    low[above_0] = _end(
+        regression, zinb.take(above_0), family, above_0, -distance[above_0], limit=0
+    )
+    return low, _end(regression, zinb, family, genes, distance, limit=LARGEST_KAPPA)
 
 
 def pi_upper_end(regression: Regression, best: Fit, family: Likelihood) -> np.ndarray:
-    """`best` is the fit of this zero-inflated family."""
+    """The one-sided 95% bound. `best` is the fit of this zero-inflated family."""
     genes, distance = np.arange(len(regression.rows)), _distance_to_ends(regression, best, family)
-    return _end(regression, best, family, genes, distance, limit=LARGEST_KAPPA)
+    distance *= _ONE_SIDED_ROOT / _ROOT
+    return _end(regression, best, family, genes, distance, LARGEST_KAPPA, _ONE_SIDED_ROOT)
 
 
 def _distance_to_ends(regression: Regression, best: Fit, family: Likelihood) -> np.ndarray:
@@ -46,8 +53,9 @@ def _end(
     genes: np.ndarray,
     step: np.ndarray,
     limit: float,
+    target: float = _ROOT,
 ) -> np.ndarray:
-    """The pi between the best fit and `limit` at which the likelihood ratio's root is `_ROOT`.
+    """The pi between the best fit and `limit` at which the likelihood ratio's root is `target`.
 
     That root is nearly linear in kappa, so Newton's method finds it; bisection is the safeguard.
     """
@@ -64,10 +72,10 @@ def _end(
         found = regression.maximum(start, family, genes[active], hold=(KAPPA,))
         latest.put(active, family.as_fit(regression, genes[active], found))
         root = np.sqrt(2 * np.maximum(best.loglik[active] - found.value, 1e-6))
-        inside[active] = np.where(root < _ROOT, kappa[active], inside[active])
-        outside[active] = np.where(root < _ROOT, outside[active], kappa[active])
+        inside[active] = np.where(root < target, kappa[active], inside[active])
+        outside[active] = np.where(root < target, outside[active], kappa[active])
         with np.errstate(divide="ignore", invalid="ignore"):
-            move = (root - _ROOT) * root / found.gradient[:, KAPPA]
+            move = (root - target) * root / found.gradient[:, KAPPA]
         kappa[active] += np.nan_to_num(move).clip(-1, 1)
-        active = active[(abs(root - _ROOT) > 0.02) & (abs(outside - inside)[active] > 1e-7)]
+        active = active[(abs(root - target) > 0.02) & (abs(outside - inside)[active] > 1e-7)]
     return -np.expm1(-kappa.clip(np.minimum(inside, outside), np.maximum(inside, outside)))

@@ -1,1 +1,1 @@
-"""Whether any NB explains a gene's zeros."""
+"""Whether any NB explains a gene's zeros. `steps.py` lists the steps."""

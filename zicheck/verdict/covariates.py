@@ -1,43 +1,69 @@
-"""An excess must survive library size, the annotations and the cell states of other genes."""
+"""Step 3: an excess must survive library size, the annotations and other genes' cell states."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from zicheck.verdict.decision import suspects
-from zicheck.verdict.evidence import Evidence, boundary_p
-from zicheck.verdict.fits import NestedFits, on_offset, trimmed_cells
-from zicheck.verdict.subject import Batch, Explanation, Subject
+from zicheck.verdict.corrections import Corrections
+from zicheck.verdict.decision import is_large_enough, is_significant
+from zicheck.verdict.evidence import Evidence, ZeroTest, boundary_p
+from zicheck.verdict.subject import Batch, Subject
 from zicheck.verdict.thresholds import Thresholds
+from zicheck.verdict.zero_test import Refit
 
 
-def try_covariates(evidence: Evidence, subject: Subject) -> Evidence:
-    if not (chosen := suspects(evidence, subject)).any():
-        return evidence
-    return evidence.updated(chosen, **vars(subject.fit(_smallest_ratio, evidence.take(chosen))))
+def correct_the_means(evidence: Evidence, subject: Subject) -> Evidence:
+    thresholds = subject.thresholds
+    # Of very many cells, a ratio can be significant and yet too small to show in their sample.
+    in_sample = evidence.lr * (len(subject.sample) / subject.size)
+    shows = boundary_p(in_sample) <= thresholds.explained_p
+    chosen = is_significant(evidence, thresholds) & (shows | is_large_enough(evidence, thresholds))
+    return subject.on_cells(_keep_smallest_ratio, evidence, chosen)
 
 
-def _smallest_ratio(
-    batch: Batch, explanations: list[Explanation], thresholds: Thresholds
+def refit_in_turn(batch: Batch, corrections: Corrections) -> list[Refit]:
+    """On the decoder's means, and then after each correction."""
+    corrected = corrections.in_turn(batch.fold, batch.counts, batch.means)
+    given = Refit.of_cells(batch.counts, batch.means)
+    return [given, *(Refit.of_cells(batch.counts, means) for means in corrected)]
+
+
+def main_cause(refits: list[Refit], corrections: Corrections) -> np.ndarray:
+    """The correction that took the most out of the NB's dispersion."""
+    unexplained = np.log1p([refit.nb.alpha for refit in refits])
+    return np.array(corrections.causes, object)[np.diff(unexplained, axis=0).argmin(axis=0)]
+
+
+def _keep_smallest_ratio(
+    batch: Batch, corrections: Corrections, thresholds: Thresholds
 ) -> Evidence:
-    """Adds the covariates in turn, and keeps the fit with the smallest likelihood ratio."""
-    before, level = batch.evidence, thresholds.explained_p
-    fits, on_sample = on_offset(*trimmed_cells(batch.counts, batch.means), before.given_alpha)
-    rows, genes = fits.rows, np.arange(len(batch.counts))
-    after, tried = before.updated(genes, **vars(on_sample)), [(fits, genes)]
-    for number, explanation in enumerate(explanations, 1):
-        if not (going := after.lr[genes] > 0).any():  # no covariate can lower a ratio of 0
-            break
-        genes = genes[going]
-        fits = NestedFits.fitted(rows.take(genes), explanation.design, fits.nb.take(going))
-        explained = (boundary_p(after.lr[genes]) <= level) & (boundary_p(fits.lr) > level)
-        smaller = fits.lr < after.lr[genes]
-        after = after.updated(genes[explained], cause=explanation.cause)
-        after = after.updated(genes[smaller], design=number, lr=fits.lr[smaller])
-        tried.append((fits, genes))
-    for number, (fits, genes) in enumerate(tried):
-        kept = np.flatnonzero(after.design[genes] == number)
-        after = after.updated(genes[kept], **fits.estimates(kept))
-    # The fit on all cells stands where a sample shows that covariates change little.
-    stands = (after.cells < before.cells) & (after.lr >= thresholds.unchanged_share * on_sample.lr)
-    return after.updated(stands, **vars(before.take(stands))).updated(
-        stands, cause=after.cause[stands]
+    evidence, refits = batch.evidence, refit_in_turn(batch, corrections)
+    ratios = np.array([refit.lr for refit in refits])
+    smallest = ratios.argmin(axis=0)
+    for number in np.unique(smallest[smallest > 0]).tolist():
+        genes = np.flatnonzero(smallest == number)
+        test = _on_all_cells(refits[number].test(genes), refits[0], evidence, genes)
+        evidence = evidence.updated(genes, corrections=number, **vars(test))
+    explained = boundary_p(ratios.min(axis=0)) > thresholds.explained_p
+    explained &= boundary_p(ratios[0]) <= thresholds.explained_p
+    return evidence.updated(explained, cause=main_cause(refits, corrections)[explained])
+
+
+def _on_all_cells(
+    corrected: ZeroTest, given: Refit, evidence: Evidence, genes: np.ndarray
+) -> ZeroTest:
+    """The sample says only by what factor a correction changes the test on all cells.
+
+    That factor depends far less on which cells were drawn than the sample's own test does. Where
+    the sample is all the cells, this changes nothing.
+    """
+    on_sample = given.zinb.pi[genes]
+    factor = np.where(on_sample > 0, evidence.pi[genes] / np.maximum(on_sample, 1e-100), 1)
+    shift = np.minimum(corrected.pi * factor, 1) - corrected.pi
+    ends = ("pi_low", "pi_high", "pi_high_nb", "pi_high_heavy")
+    return replace(
+        corrected,
+        lr=corrected.lr * evidence.lr[genes] / given.lr[genes],
+        pi=corrected.pi + shift,
+        **{name: (getattr(corrected, name) + shift).clip(0, 1) for name in ends},
     )

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from zicheck.findings import DECODER_ALONE, GENE_VERDICTS
-from zicheck.verdict.evidence import Evidence, boundary_p
+from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.subject import Subject
 from zicheck.verdict.thresholds import Thresholds
 
+_UNTESTED: dict[str, Any] = {"verdict": "cannot_tell", "reason": "too_few_counts", "cause": None}
 
-def large_enough(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
+
+def is_significant(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
+    return evidence.q < thresholds.fdr
+
+
+def is_large_enough(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
     return (
         (evidence.pi >= thresholds.min_pi)
         & (evidence.pi * evidence.cells >= thresholds.min_extra_zeros)
@@ -19,38 +25,45 @@ def large_enough(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
     )
 
 
-def suspects(evidence: Evidence, subject: Subject) -> np.ndarray:
-    """Significant genes, unless the excess is too small both to matter and to show in a sample."""
-    sampled = np.minimum(len(subject.sample) / np.maximum(evidence.cells, 1), 1)
-    visible = boundary_p(evidence.lr * sampled) <= subject.thresholds.explained_p
-    significant = evidence.q < subject.thresholds.fdr
-    return significant & (visible | large_enough(evidence, subject.thresholds))
+def is_excess(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
+    return is_significant(evidence, thresholds) & is_large_enough(evidence, thresholds)
 
 
 def gene_verdicts(evidence: Evidence, subject: Subject) -> np.ndarray:
     thresholds, run = subject.thresholds, subject.run
-    excess = (evidence.q < thresholds.fdr) & large_enough(evidence, thresholds)
-    clear = (evidence.pi_high < thresholds.clear_pi) & (evidence.cause != DECODER_ALONE)
+    # Shallow cells give zeros too, so without their depth an excess cannot be told from them.
+    excess = is_excess(evidence, thresholds)
+    clear = ~excess & (evidence.pi_high < thresholds.clear_pi)
+    excess &= run.decoder.info.knows_depth
     # Means that are scaled to the total of a few genes follow each one's own zeros.
     clear &= run.has_library or not run.options.scale_by_library
     return np.select([excess, clear], ["excess", "no_excess"], "cannot_tell").astype(object)
 
 
+def _reasons(evidence: Evidence, verdicts: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+    """Why a gene is `cannot_tell`, or significant and yet not `excess`. The first that applies."""
+    undecided, excess = verdicts == "cannot_tell", is_excess(evidence, thresholds)
+    reasons = {
+        "unconfirmed": undecided & evidence.unconfirmed,
+        "small_excess": is_significant(evidence, thresholds) & ~excess,
+        "unknown_depth": undecided & (excess | (evidence.pi_high < thresholds.clear_pi)),
+        "heavy_tail": undecided & (evidence.pi_high_nb < thresholds.clear_pi),
+        "wide_interval": undecided,
+    }
+    return np.select(list(reasons.values()), list(reasons), np.array(None))
+
+
 def gene_columns(evidence: Evidence, subject: Subject) -> dict[str, np.ndarray]:
     """For all of the run's genes, tested or not."""
     genes, verdicts = subject.run.genes, gene_verdicts(evidence, subject)
-    names = ["pi", "pi_low", "pi_high", "lr", "q", "set_aside"]
+    names = ["pi", "pi_low", "pi_high", "lr", "q", "set_aside", "cause"]
     names += ["bootstrap_p"] * bool(subject.run.options.bootstrap)
     tested = {name: getattr(evidence, name) for name in names}
-    tested |= {
-        "verdict": verdicts,
-        "cause": evidence.updated(verdicts == "excess", cause=None).cause,
-    }
-    blank: dict[str, Any] = {"verdict": "cannot_tell", "cause": None}
-    columns = {}
+    tested |= {"verdict": verdicts, "reason": _reasons(evidence, verdicts, subject.thresholds)}
+    columns, rows = {}, np.searchsorted(genes, evidence.gene)
     for name, values in tested.items():
-        columns[name] = np.full(len(genes), blank.get(name, np.nan), dtype=values.dtype)
-        columns[name][np.searchsorted(genes, evidence.gene)] = values
+        columns[name] = np.full(len(genes), _UNTESTED.get(name, np.nan), dtype=values.dtype)
+        columns[name][rows] = values
     return columns
 
 

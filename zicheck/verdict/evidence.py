@@ -29,49 +29,48 @@ class PerGene:
 
 @dataclass(frozen=True)
 class ZeroTest(PerGene):
-    """The ZINB against the NB, both refitted."""
+    """The ZINB against the NB, both refitted on one set of means."""
 
     lr: np.ndarray
     pi: np.ndarray
     pi_low: np.ndarray
     pi_high: np.ndarray
-    cells: np.ndarray
+    pi_high_nb: np.ndarray  # the interval's upper end if the counts have the NB's tail, ...
+    pi_high_heavy: np.ndarray  # ... and if they may have a heavier one
     set_aside: np.ndarray
-    zinb_scale: np.ndarray  # of the ZINB on the offset alone, as is the next
-    zinb_alpha: np.ndarray
-    # With the scale refitted and theta as given: the change in expected zeros, and their variance.
-    zeros_from_scale: np.ndarray  # per cell, as is the next
-    zero_variance: np.ndarray
-    zero_share: np.ndarray  # as observed
-    zero_variance_explained: np.ndarray  # the share of it that lies in the refitted NB's P(0)
-
-    @staticmethod
-    def unknown(genes: int) -> "ZeroTest":
-        return ZeroTest(*np.full((len(fields(ZeroTest)), genes), np.nan))
 
 
 @dataclass(frozen=True)
 class Evidence(ZeroTest):
-    """The test that stands for each gene, and what the steps have added to it."""
+    """The test that stands for each gene, and what else the steps know of it."""
 
     gene: np.ndarray  # its position in the file
+    # For the size limits. A sparse gene counts as many as its counts would fill at `min_mean`.
+    cells: np.ndarray
+
+    # Under the decoder as given. Zeros are per cell.
     given_alpha: np.ndarray
-    surplus: np.ndarray  # of zeros per cell, under the decoder as given
-    too_many: np.ndarray  # whether that surplus is significant
-    design: np.ndarray  # how many sets of covariates the test that stands was fitted on
+    surplus: np.ndarray  # of zeros
+    surplus_p: np.ndarray
+
+    # From the refits on the decoder's means.
+    surplus_after_scale: np.ndarray  # with the scale refitted, and theta as given
+    zero_variance: np.ndarray  # under that same NB
+    zero_share: np.ndarray
+    zero_variance_explained: np.ndarray  # the share that lies in the refitted NB's P(0)
+    zinb_scale: np.ndarray
+    zinb_alpha: np.ndarray
+
+    corrections: np.ndarray  # how many of them were made to the means of the test that stands
+    unconfirmed: np.ndarray  # whether the built-in model disagrees with the decoder
     cause: np.ndarray
     bootstrap_p: np.ndarray
 
     @classmethod
-    def first(cls, test: ZeroTest, **given: np.ndarray) -> "Evidence":
-        genes = len(test.lr)
-        return cls(
-            **vars(test),
-            **given,
-            design=np.zeros(genes, int),
-            cause=np.full(genes, None, object),
-            bootstrap_p=np.full(genes, np.nan),
-        )
+    def blank(cls, gene: np.ndarray, **known: np.ndarray) -> "Evidence":
+        values = {field.name: np.full(len(gene), np.nan) for field in fields(cls)}
+        values["corrections"], values["unconfirmed"] = (np.zeros(len(gene), t) for t in (int, bool))
+        return cls(**values | known | {"gene": gene, "cause": np.full(len(gene), None)})
 
     @property
     def q(self) -> np.ndarray:
@@ -88,9 +87,3 @@ def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
     q = np.empty(len(p))
     q[order] = np.minimum.accumulate(p[order] * len(p) / np.arange(len(p), 0, -1))
     return q
-
-
-def has_too_many(d0: np.ndarray, tail: np.ndarray | float, fdr: float) -> np.ndarray:
-    """Of zeros, under the decoder as given. Where there is no exact tail, D0's stands in."""
-    p = np.nan_to_num(np.where(np.isnan(tail), ndtr(-d0), tail), nan=1)
-    return benjamini_hochberg(p) < fdr

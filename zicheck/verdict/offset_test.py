@@ -1,41 +1,33 @@
-"""The ZINB against the NB with the decoder's means as offset, and outliers set aside."""
+"""Step 2: the ZINB against the NB, with the decoder's means as offset and outliers set aside."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from zicheck.families.offset_table import Binned
-from zicheck.families.outliers import fit_without_outliers
-from zicheck.verdict.evidence import Evidence, ZeroTest
-from zicheck.verdict.fits import on_offset, trimmed_cells
-from zicheck.verdict.subject import Batch, Subject
-
-LEAST_BINNED_CELLS = 256  # with fewer, bins would outnumber the cells
-_NEGLIGIBLE_MEAN = 0.003  # means below the lowest bin are raised to it, which must not matter
+from zicheck.families.rows import Rows
+from zicheck.maths.likelihood import ZEROS
+from zicheck.verdict.evidence import Evidence
+from zicheck.verdict.subject import Subject
+from zicheck.verdict.thresholds import Thresholds
+from zicheck.verdict.zero_test import Refit
 
 
-def fit_bins(binned: Binned, given_alpha: np.ndarray) -> ZeroTest:
-    """The likelihood ratio is NaN where the bins cannot stand in for a gene's cells."""
-    trimmed = fit_without_outliers(binned.rows, binned.candidates, binned.spread)
-    fits, test = on_offset(trimmed, binned.candidates, given_alpha)
-    genes = np.arange(len(given_alpha))
-    raised = binned.raised_to * np.exp(fits.nb.coefficients[:, 0]) > _NEGLIGIBLE_MEAN
-    unusable = raised | binned.overflows
-    unusable[binned.candidates.gene[trimmed.set_aside & binned.last_kept]] = True
-    return test.updated(genes, **fits.estimates(genes)).updated(unusable, lr=np.nan)
+def compare_zinb_with_nb(evidence: Evidence, subject: Subject) -> Evidence:
+    return subject.on_rows(_compare, evidence)
 
 
-def fit_cells(counts: np.ndarray, means: np.ndarray, given_alpha: np.ndarray) -> ZeroTest:
-    fits, test = on_offset(*trimmed_cells(counts, means), given_alpha)
-    genes = np.arange(len(counts))
-    return test.updated(genes, **fits.estimates(genes))
-
-
-def compare_on_offset(evidence: Evidence, subject: Subject) -> Evidence:
-    """Genes that the scan's bins have not settled are fitted on their cells."""
-    if not (open_genes := np.isnan(evidence.lr)).any():
-        return evidence
-    test = subject.fit(_fit_batch, evidence.take(open_genes), covariates=False)
-    return evidence.updated(open_genes, **vars(test))
-
-
-def _fit_batch(batch: Batch, *_: object) -> ZeroTest:
-    return fit_cells(batch.counts, batch.means, batch.evidence.given_alpha)
+def _compare(rows: Rows, evidence: Evidence, _: Thresholds) -> Evidence:
+    refit, genes = Refit.of_rows(rows), np.arange(len(rows))
+    as_given = refit.expected_zeros(np.ones(len(rows)), evidence.given_alpha)[0]
+    rescaled, rescaled_variance = refit.expected_zeros(refit.nb_scale, evidence.given_alpha)
+    zeros, variance = refit.expected_zeros(refit.nb_scale, refit.nb.alpha)
+    return replace(
+        evidence,
+        **vars(refit.test(genes)),
+        surplus_after_scale=evidence.surplus + as_given - rescaled,
+        zero_variance=rescaled_variance,
+        zero_share=rows.total(ZEROS) / np.maximum(rows.weights.sum(axis=1), 1),
+        zero_variance_explained=1 - variance / (zeros * (1 - zeros) + 1e-100),
+        zinb_scale=np.exp(refit.zinb.coefficients[:, 0]),
+        zinb_alpha=refit.zinb.alpha,
+    )

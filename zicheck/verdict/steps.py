@@ -8,24 +8,27 @@ import numpy as np
 import pandas as pd
 
 from zicheck.verdict.bootstrap import bootstrap
-from zicheck.verdict.causes import doubt_library_size, name_causes
-from zicheck.verdict.covariates import try_covariates
+from zicheck.verdict.causes import name_causes
+from zicheck.verdict.covariates import correct_the_means
 from zicheck.verdict.decision import gene_columns, whole_verdict
 from zicheck.verdict.evidence import Evidence
-from zicheck.verdict.learnt_zeros import doubt_learnt_zeros
-from zicheck.verdict.offset_test import compare_on_offset
+from zicheck.verdict.heavy_tail import allow_a_heavier_tail
+from zicheck.verdict.information import choose_informative_genes
+from zicheck.verdict.offset_test import compare_zinb_with_nb
+from zicheck.verdict.second_opinion import ask_the_builtin_model
 from zicheck.verdict.subject import Subject
-from zicheck.verdict.weak_calls import confirm_weak_calls
+from zicheck.verdict.varying_theta import let_theta_vary
 
 Step = Callable[[Evidence, Subject], Evidence]
 
 STEPS: tuple[Step, ...] = (
-    compare_on_offset,
+    choose_informative_genes,
+    compare_zinb_with_nb,
+    correct_the_means,
+    let_theta_vary,
+    ask_the_builtin_model,
+    allow_a_heavier_tail,
     name_causes,
-    try_covariates,
-    doubt_library_size,
-    confirm_weak_calls,
-    doubt_learnt_zeros,
     bootstrap,
 )
 
@@ -48,6 +51,7 @@ class Judgement:
             "assessed": int((self.columns["verdict"] != "cannot_tell").sum()),
             "set_aside": int(self.evidence.set_aside.sum()),
             "causes": pd.Series(self.columns["cause"]).value_counts().to_dict(),
+            "reasons": pd.Series(self.columns["reason"]).value_counts().to_dict(),
             "refit_cells": len(self.subject.sample),
         }
 

@@ -1,58 +1,69 @@
-"""The cells that a verdict is about, and how a step runs fits on them."""
+"""The cells that a verdict is about, and how a step runs its fits on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from zicheck.builtin.components import Components, Scores
-from zicheck.builtin.training import choose_features, components_of
+from zicheck.builtin.decoder import BuiltinDecoder
+from zicheck.builtin.state_fit import states_of
+from zicheck.builtin.states import CellStates, StateModel
 from zicheck.execution import advance
-from zicheck.families.design import Covariates, Design
-from zicheck.passes.gather import GeneMajor, batch_bytes, batches, gather
-from zicheck.passes.groups import Grouping
+from zicheck.families.count_table import CountTable
+from zicheck.families.rows import Rows
+from zicheck.passes.gather import GeneMajor, batches, gather
+from zicheck.passes.groups import Grouping, grouping_name
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
-from zicheck.verdict.evidence import Evidence, PerGene
+from zicheck.verdict.corrections import Corrections, Labels
+from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.thresholds import Thresholds
 
-Outcome = TypeVar("Outcome", bound=PerGene)
-
-
-class Explanation(NamedTuple):
-    """Covariates that may account for a gene's zeros."""
-
-    cause: str
-    design: Design  # with the covariates of the explanations before it
-    alone: Design
+_MOST_BATCH_ENTRIES, _BYTES_PER_ENTRY = 2**19, 100
 
 
 class Batch(NamedTuple):
-    """What a fit of some genes needs. It is what travels to a Dask worker."""
+    """Some genes of one fold, on the sampled cells."""
 
     counts: np.ndarray  # [genes, cells]
     means: np.ndarray  # the decoder's
     evidence: Evidence
+    fold: int = 0
 
 
-Task = Callable[[Batch, list[Explanation], Thresholds], Outcome]
+RowTask = Callable[[Rows, Evidence, Thresholds], Evidence]
+CellTask = Callable[[Batch, Corrections, Thresholds], Evidence]
 
 
-class SampledGenes:
-    """Counts and means of disjoint sets of cells, read when a gene is first asked for."""
+class Samples:
+    """Disjoint samples of cells. Their genes and cell states are read when first asked for."""
 
-    def __init__(self, run: Run, margins: Margins, parts: list[np.ndarray]) -> None:
-        self._run, self.parts, self.features = run, parts, choose_features(run, margins)
+    def __init__(
+        self, run: Run, parts: list[np.ndarray], state_model: Callable[[], StateModel]
+    ) -> None:
+        self._run, self.parts, self.state_model = run, parts, state_model
         self._genes = np.empty(0, int)
         self._gathered: GeneMajor | None = None
 
     def holding(self, genes: np.ndarray) -> GeneMajor:
         if self._gathered is None or not np.isin(genes, self._genes).all():
             self._genes = np.union1d(self._genes, genes)
-            self._gathered = gather(self._run, self._genes, self.parts, "decoder", self.features)
+            self._gathered = gather(self._run, self._genes, self.parts, "decoder")
         return self._gathered
+
+    def of_other_cells(self, parts: list[np.ndarray]) -> "Samples":
+        return Samples(self._run, parts, self.state_model)
+
+    @cached_property
+    def _states(self) -> CellStates:
+        return states_of(self._run, self.state_model(), np.sort(np.concatenate(self.parts)))
+
+    def states(self, part: int) -> CellStates:
+        if len(self.parts) == 1:
+            return self._states
+        return self._states.take(np.searchsorted(self._states.cells, self.parts[part]))
 
 
 @dataclass(frozen=True)
@@ -64,88 +75,92 @@ class Subject:
     thresholds: Thresholds
     annotations: list[Grouping]
     size: int  # in cells, of which `sample` may hold only some
-    sampled: SampledGenes
+    sampled: Samples
     part: int = 0
+    table: CountTable | None = None  # the scan's, of all these cells
 
     @property
     def sample(self) -> np.ndarray:
         return self.sampled.parts[self.part]
 
-    def batch(self, evidence: Evidence) -> Batch:
+    @cached_property
+    def new_annotations(self) -> list[Grouping]:
+        """Those that the means do not hold already, as the built-in model's do."""
+        decoder = self.run.decoder
+        held = decoder.covariates.names if isinstance(decoder, BuiltinDecoder) else ()
+        return [each for each in self.annotations if each.by not in map(grouping_name, held)]
+
+    @cached_property
+    def corrections(self) -> Corrections:
+        labels = [
+            Labels(f"group:{each.by}", each.codes[self.sample], len(each.names))
+            for each in self.new_annotations
+        ]
+        return Corrections(self.sampled.states(self.part), labels)
+
+    def batch(self, evidence: Evidence, fold: int = 0) -> Batch:
         genes, gathered = evidence.gene, self.sampled.holding(evidence.gene)
         counts, means = gathered.counts(genes, self.part), gathered.exposure(genes, self.part)
-        return Batch(counts, means, evidence)
+        return Batch(counts, means, evidence, fold)
 
-    def fit(self, task: Task[Outcome], evidence: Evidence, covariates: bool = True) -> Outcome:
-        """Runs a task on the sampled cells of all genes in `evidence`."""
-        self.sampled.holding(evidence.gene)
-        folds = self.folds[evidence.gene] if covariates else np.zeros(len(evidence.gene), int)
-        explanations = self.explanations if covariates else [[]]
-        chosen = [
-            some
-            for fold in np.unique(folds)
-            for some in batches(np.flatnonzero(folds == fold), len(self.sample))
-        ]
-        outcomes = list(
-            self.run.executor.map(
-                _run_task,
-                (task, explanations, self.thresholds),
-                ((folds[some[0]], self.batch(evidence.take(some))) for some in chosen),
-                stage="Refitting genes",
-                work=len(folds),
-                task_bytes=2 * batch_bytes(len(self.sample)),
-            )
+    def on_rows(self, task: RowTask, evidence: Evidence) -> Evidence:
+        """Runs a task on the genes' counts, pooled by the decoder's means."""
+        if (table := self.table) is None:
+            return self._map(_pool_and_run, task, evidence, np.zeros(len(evidence.gene), int))
+        numbers = np.searchsorted(self.run.genes, evidence.gene)
+
+        def run_task(some: np.ndarray) -> Evidence:
+            own = evidence.take(np.searchsorted(numbers, some))
+            return task(table.rows(some), own, self.thresholds)
+
+        return _in_gene_order(evidence, self.run.local(run_task, table.batches(numbers)))
+
+    def on_cells(self, task: CellTask, evidence: Evidence, genes: np.ndarray) -> Evidence:
+        """Runs a task on the sampled cells of a mask of the genes; the others stay as they are."""
+        if not genes.any():
+            return evidence
+        chosen = evidence.take(genes)
+        folds = self.sampled.state_model().fold[chosen.gene]
+        return evidence.updated(
+            genes, **vars(self._map(_run, (task, self.corrections), chosen, folds))
         )
-        return outcomes[0].joined(outcomes).take(np.argsort(np.concatenate(chosen)))
 
-    @cached_property
-    def _components(self) -> tuple[Components, Scores]:
-        gathered = self.sampled.holding(np.empty(0, int))
-        return components_of(self.run, self.margins, gathered, self.part, thorough=True)
-
-    @property
-    def folds(self) -> np.ndarray:
-        return self._components[0].fold
-
-    @property
-    def has_components(self) -> bool:
-        return self.run.has_library and self._components[0].number > 0
-
-    @cached_property
-    def explanations(self) -> list[list[Explanation]]:
-        """For each fold of genes, which has its own library size and components."""
-        everyone, groups = np.arange(len(self.sample)), []
-        for grouping in self.annotations:
-            factor = Covariates([], [self._common_groups(grouping.codes[self.sample])])
-            groups.append((f"group:{grouping.by}", factor.columns(everyone)))
-        return [
-            _nested(
-                [("library_size", np.log(np.maximum(library, 1))[:, None])] * self.run.has_library
-                + groups
-                + [("cell_structure", components.astype(float))] * self.has_components
-            )
-            for library, components in zip(*self._components[1], strict=True)
-        ]
-
-    def _common_groups(self, codes: np.ndarray) -> np.ndarray:
-        sizes = np.bincount(codes)
-        largest = np.argsort(-sizes, kind="stable")[: self.thresholds.most_groups]
-        kept = largest[sizes[largest] >= self.thresholds.least_group_cells]
-        return np.where(np.isin(codes, kept), codes, -1)
+    def _map(
+        self, function: Callable, shared: object, evidence: Evidence, folds: np.ndarray
+    ) -> Evidence:
+        self.sampled.holding(evidence.gene)
+        entries = min(_MOST_BATCH_ENTRIES, self.run.options.memory // 8 // _BYTES_PER_ENTRY)
+        items = (
+            self.batch(evidence.take(some), fold)
+            for fold in np.unique(folds).tolist()
+            for some in batches(np.flatnonzero(folds == fold), len(self.sample), entries)
+        )
+        outcomes = self.run.executor.map(
+            function,
+            (shared, self.thresholds),
+            items,
+            stage="Refitting genes",
+            work=len(folds),
+            task_bytes=_BYTES_PER_ENTRY * max(entries, len(self.sample)),
+        )
+        return _in_gene_order(evidence, list(outcomes))
 
 
-def _nested(added: list[tuple[str, np.ndarray]]) -> list[Explanation]:
-    columns = [more for _, more in added]
-    return [
-        Explanation(cause, Design(np.hstack(columns[: number + 1])), Design(more))
-        for number, (cause, more) in enumerate(added)
-    ]
+def _in_gene_order(before: Evidence, parts: list[Evidence]) -> Evidence:
+    if not parts:
+        return before
+    joined = Evidence.joined(parts)
+    return joined.take(np.argsort(joined.gene))
 
 
-def _run_task(
-    shared: tuple[Task[Outcome], list[list[Explanation]], Thresholds], item: tuple[int, Batch]
-) -> Outcome:
-    (task, explanations, thresholds), (fold, batch) = shared, item
-    outcome = task(batch, explanations[fold], thresholds)
+def _pool_and_run(shared: tuple[RowTask, Thresholds], batch: Batch) -> Evidence:
+    task, thresholds = shared
+    rows = CountTable.of_cells(batch.counts, batch.means).rows(np.arange(len(batch.counts)))
+    advance(len(rows))
+    return task(rows, batch.evidence, thresholds)
+
+
+def _run(shared: tuple[tuple[CellTask, Corrections], Thresholds], batch: Batch) -> Evidence:
+    (task, corrections), thresholds = shared
     advance(len(batch.counts))
-    return outcome
+    return task(batch, corrections, thresholds)

@@ -9,37 +9,32 @@ from zicheck.options import Options
 class Thresholds:
     # Users set these; docs/options.md explains them.
     fdr: float
+    min_mean: float
+    min_nonzero: int
     min_pi: float
     min_extra_zeros: float
     min_gain: float
     clear_pi: float
 
-    # A refit has explained a gene's zeros once p is above this. It is not adjusted for the number
-    # of genes, since the gene has passed that test already.
+    # A gene needs this many counts of 3 or more. Its scale and theta can match any numbers of
+    # ones and twos, so only larger counts tell extra zeros from dispersion.
+    least_large_counts: int = 3
+    # Other means have explained a gene's zeros once p is above this. It is not adjusted for the
+    # number of genes, since the gene has passed that test already.
     explained_p: float = 0.01
-    # The same level for D0.
-    explained_d0: float = 2.33
-    # Covariates that leave this share of a sample's likelihood ratio have changed nothing.
-    unchanged_share: float = 0.8
-    # A decoder's reuse of the counts gives likelihood ratios up to the larger of these.
-    weak_lr: float = 25.0
-    weak_lr_per_cell: float = 0.01
-    # A gene with this share of all counts shows in means that are scaled to each cell's total.
+    # An scVI that reuses a gene's counts gave sound genes likelihood ratios of up to 39, or 0.016
+    # a cell. A call above both of these needs no second opinion, ...
+    strong_lr: float = 50.0
+    strong_lr_per_cell: float = 0.02
+    # ... unless the gene holds this share of all counts: it then shows in each cell's total, and
+    # so in means that are scaled to that total.
     abundant_share: float = 0.01
-    # Means are trusted if they add this log-likelihood per cell, and need no slope other than 1.
-    informative_gain: float = 0.1
-    calibrated_lr: float = 9.0
-    # Genes whose zeros an scVI had learnt had half of those zeros' variance in P(0), or more.
-    zero_variance_explained: float = 0.4
+    # Where an scVI had learnt a gene's extra zeros, P(0) held 0.3 of their variance or more.
+    zero_variance_explained: float = 0.25
     # An autoencoder learns the zeros of no more genes than it has latent dimensions.
     most_learnt_genes: int = 10
-    # A covariate is named as a cause if it improves the fit beyond doubt, and the surplus of zeros
-    # per cell is large enough to be worth a repair.
-    improves_p: float = 1e-4
+    # A smaller surplus of zeros per cell is not worth a search for its covariate.
     least_traced_surplus: float = 0.005
-    # Smaller groups, and those past the largest, are pooled: a mean for each would fit noise.
-    least_group_cells: int = 3
-    most_groups: int = 200
     # `no_excess` for the whole needs this many assessed genes, and this share of the tested ones.
     least_assessed_genes: int = 20
     least_assessed_share: float = 0.1

@@ -1,0 +1,73 @@
+"""Step 5: a decoder has seen a gene's own counts, so the built-in model must not disagree with it.
+
+Reusing the counts cuts both ways. It inflates a sound gene's likelihood ratio; and an autoencoder
+can read a gene's extra zeros off the gene itself, so that its means explain them.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from zicheck.findings import DECODER_ALONE
+from zicheck.verdict.corrections import Corrections
+from zicheck.verdict.decision import is_excess
+from zicheck.verdict.evidence import Evidence, boundary_p
+from zicheck.verdict.subject import Batch, Subject
+from zicheck.verdict.thresholds import Thresholds
+from zicheck.verdict.zero_test import Refit
+
+
+def ask_the_builtin_model(evidence: Evidence, subject: Subject) -> Evidence:
+    if not (subject.run.decoder.info.saw_own_counts and subject.run.has_library):
+        return evidence
+    weak, foretold = _weak_calls(evidence, subject), _foretold_zeros(evidence, subject)
+    task = partial(_compare_opinions, calls=evidence.gene[weak], tested=len(evidence.gene))
+    return subject.on_cells(task, evidence, weak | foretold)
+
+
+def _weak_calls(evidence: Evidence, subject: Subject) -> np.ndarray:
+    thresholds, totals = subject.thresholds, subject.margins.totals
+    strong = evidence.lr > max(thresholds.strong_lr, thresholds.strong_lr_per_cell * subject.size)
+    abundant = totals[evidence.gene] > thresholds.abundant_share * totals.sum()
+    return is_excess(evidence, thresholds) & (abundant | ~strong)
+
+
+def _foretold_zeros(evidence: Evidence, subject: Subject) -> np.ndarray:
+    """Cleared genes with many zeros, where the decoder's means tell in which cells."""
+    thresholds, margins = subject.thresholds, subject.margins
+    foretold = (
+        (evidence.zero_share >= thresholds.clear_pi)
+        & (evidence.zero_variance_explained >= thresholds.zero_variance_explained)
+        & (evidence.pi_high < thresholds.clear_pi)
+        & ~is_excess(evidence, thresholds)
+    )
+    # Means that foretell most genes' zeros know something that no bottleneck could carry.
+    zeros = 1 - margins.nonzeros / margins.cells
+    with_zeros = (zeros >= thresholds.clear_pi) & (margins.means >= thresholds.min_mean)
+    return foretold & (foretold.sum() <= max(thresholds.most_learnt_genes, with_zeros.sum() / 2))
+
+
+def _compare_opinions(
+    batch: Batch, corrections: Corrections, thresholds: Thresholds, calls: np.ndarray, tested: int
+) -> Evidence:
+    """Where the two disagree, pi's interval covers both."""
+    evidence = batch.evidence
+    # A mean of exactly 0 says that the gene was not measured in that cell.
+    means = corrections.builtin_means(batch.fold, batch.counts) * (batch.means > 0)
+    refit = Refit.of_cells(batch.counts, means)
+    p, called = boundary_p(refit.lr), np.isin(evidence.gene, calls)
+    lost = called & (p > thresholds.explained_p)
+    hidden = ~called & (p < thresholds.fdr / tested) & (refit.zinb.pi >= thresholds.clear_pi)
+    genes = np.flatnonzero(lost | hidden)
+    if not len(genes):
+        return evidence
+    ours, theirs = evidence.take(genes), refit.test(genes)
+    highs = ("pi_high", "pi_high_nb", "pi_high_heavy")
+    evidence = evidence.updated(
+        genes,
+        unconfirmed=True,
+        pi_low=np.minimum(ours.pi_low, theirs.pi_low),
+        **{name: np.maximum(getattr(ours, name), getattr(theirs, name)) for name in highs},
+    )
+    evidence = evidence.updated(lost, lr=refit.lr[lost], pi=refit.zinb.pi[lost])
+    return evidence.updated(hidden, cause=DECODER_ALONE)

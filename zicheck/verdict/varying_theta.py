@@ -1,0 +1,50 @@
+"""Step 4: an excess must survive a theta that grows with the mean.
+
+In tissue, cells with a low predicted mean are a mix of those where the gene is on and off. They
+vary more than one theta for all cells allows, and their zeros pass for extra ones. True extra
+zeros also fall on the cells with the highest means.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zicheck.families.profile import pi_interval
+from zicheck.families.rows import Rows
+from zicheck.families.varying_theta import VARYING_THETA, ZERO_INFLATED_VARYING_THETA
+from zicheck.verdict.decision import is_excess
+from zicheck.verdict.evidence import Evidence, boundary_p
+from zicheck.verdict.subject import Subject
+from zicheck.verdict.thresholds import Thresholds
+from zicheck.verdict.zero_test import Refit
+
+
+def let_theta_vary(evidence: Evidence, subject: Subject) -> Evidence:
+    called = is_excess(evidence, subject.thresholds)
+    return evidence.updated(called, **vars(subject.on_rows(_refit, evidence.take(called))))
+
+
+def _refit(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
+    """The new test stands where it fits clearly better, and has the smaller likelihood ratio."""
+    constant = Refit.of_rows(rows)
+    regression = constant.regression
+    inflated = regression.fit(constant.zinb, ZERO_INFLATED_VARYING_THETA)
+    gain = 2 * (inflated.loglik - constant.zinb.loglik)
+    genes = np.flatnonzero(boundary_p(np.maximum(gain, 0)) <= thresholds.explained_p)
+    plain = regression.fit(constant.nb.take(genes), VARYING_THETA, genes=genes)
+    lr = 2 * np.maximum(inflated.loglik[genes] - plain.loglik, 0)
+    if not (smaller := lr < evidence.lr[genes]).any():
+        return evidence
+    genes, plain = genes[smaller], plain.take(smaller)
+    inflated, regression = (
+        inflated.take(genes),
+        replace(regression, rows=regression.rows.take(genes)),
+    )
+    low, high = pi_interval(regression, plain, inflated, ZERO_INFLATED_VARYING_THETA)
+    return evidence.updated(
+        genes,
+        lr=lr[smaller],
+        pi=inflated.pi,
+        pi_low=np.minimum(low, evidence.pi_low[genes]),
+        pi_high_nb=np.maximum(high, evidence.pi_high_nb[genes]),
+    )
