@@ -25,12 +25,17 @@ def test_commands_run(page, tmp_path):
     shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "MPLBACKEND": "agg"}
+    printed = ""
     for language, shell in (("sh", ["bash", "-euo", "pipefail"]), ("python", [sys.executable])):
         command = [*shell, "-c", "\n".join(blocks(page, language))]
         done = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
+        printed += " ".join(done.stdout.split())
+    if page.name == "interpreting.md":
+        for shown in "...".join(blocks(page, "text")).split("..."):
+            assert " ".join(shown.split()) in printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

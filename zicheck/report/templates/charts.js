@@ -50,7 +50,7 @@ function axis(chart, side) {
   const { title, log, names } = chart[side];
   let { limits } = chart[side];
   const layout = {
-    title: { text: plain(title), standoff: 6, font: { size: 12 } }, type: log ? "log" : "linear",
+    title: { text: plain(title), standoff: 8, font: { size: 12 } }, type: log ? "log" : "linear",
     fixedrange: true, zeroline: false, gridcolor: "#edf0f3", linecolor: "#9aa5b1", showline: true,
   };
   if (chart.is_map) return { ...layout, showgrid: false, showticklabels: false, scaleanchor: side === "y" ? "x" : undefined };
