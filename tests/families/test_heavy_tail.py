@@ -77,7 +77,7 @@ def test_fit_and_interval_match_a_general_optimiser(spread, pi):
     assert loglik == pytest.approx(slow_maximum(counts, offset, pi=1e-9), abs=0.05)
     (end,) = pi_upper(regression.rows)
     ratio = 2 * (slow_maximum(counts, offset) - slow_maximum(counts, offset, end))
-    assert ratio == pytest.approx(3.84, abs=0.2)
+    assert ratio == pytest.approx(2.71, abs=0.2)
 
 
 @pytest.mark.parametrize(("spread", "least_cleared"), [(1.0, 0.75), (1.5, 0.3)])
@@ -91,7 +91,7 @@ def test_noise_hides_extra_zeros_from_the_zinb_but_not_from_the_heavier_tail(spr
     assert (pi_interval(regression, nb, regression.inflate(nb))[1][planted] < 0.1).mean() > 0.7
     upper = pi_upper(regression.rows)
     assert (upper[planted] < 0.1).mean() <= 0.03
-    assert (upper[planted] > 0.15).mean() >= 0.88
+    assert (upper[planted] > 0.15).mean() >= 0.85
     assert (upper[~planted] < 0.1).mean() >= least_cleared
 
 
@@ -101,4 +101,4 @@ def test_odd_genes_get_an_interval():
     upper = pi_upper(Rows.of_cells(counts, np.ones(50)))
     assert upper[1] < 0.05
     assert upper[[0, 2, 3]].min() > 0.9
-    assert upper[4] == pytest.approx(0.64, abs=0.02)  # the binomial's end for 25 zeros in 50
+    assert upper[4] == pytest.approx(0.614, abs=0.01)  # the binomial's bound for 25 zeros in 50

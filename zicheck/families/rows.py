@@ -1,8 +1,7 @@
-"""A batch of genes as weighted rows: one per cell, or a few per bin of the offset."""
+"""A batch of genes as weighted rows: one per cell, or a few for each pool of similar cells."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -14,27 +13,13 @@ from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
 _POOL_WIDTH = 0.25
 
 
-class Entries(NamedTuple):
-    """Equal positive counts of a gene, with the places where `Rows` holds them."""
-
-    gene: np.ndarray
-    value: np.ndarray
-    number: np.ndarray
-    exposure: np.ndarray
-    positive_row: np.ndarray
-    count_row: np.ndarray
-
-    def where(self, chosen: np.ndarray) -> "Entries":
-        return Entries(*(field[chosen] for field in self))
-
-
 @dataclass(frozen=True)
 class Rows:
     """The layout is that of `maths.likelihood`."""
 
-    data: np.ndarray  # [genes, 4, rows]
-    lengths: np.ndarray  # [genes]
-    histogram: np.ndarray  # [genes, 2, values]
+    data: np.ndarray  # [genes, 4, rows], padded with zeros
+    lengths: np.ndarray  # [genes]: the rows in use
+    histogram: np.ndarray  # [genes, 2, values]: the positive counts, and how often each occurs
 
     @classmethod
     def of_cells(cls, counts: np.ndarray, exposure: np.ndarray) -> "Rows":
@@ -72,16 +57,6 @@ class Rows:
         factorials = (numbers * gammaln(values + 1)).sum(axis=1)
         return np.vecdot(self.data[:, COUNTS], self.data[:, OFFSET]) - factorials
 
-    def split(self, spread: np.ndarray) -> "Rows":
-        """Each row as two halves whose exposures have this relative standard deviation.
-
-        Without it, binning would bias the likelihood ratio more and more as cells grow.
-        """
-        data = np.repeat(self.data / 2, 2, axis=2)
-        data[:, OFFSET, 0::2] = self.data[:, OFFSET] + np.log1p(spread)
-        data[:, OFFSET, 1::2] = self.data[:, OFFSET] + np.log1p(-spread)
-        return Rows(data, 2 * self.lengths, self.histogram)
-
     def pooled(self, width: float = _POOL_WIDTH) -> "Rows":
         """Fewer rows that give nearly the same fits, as long as there are no covariates."""
         genes, _, size = self.data.shape
@@ -95,33 +70,15 @@ class Rows:
         return Rows(data[..., :longest].copy(), lengths, histogram[..., : values + 1].copy())
 
     def positives_only(self) -> "Rows":
-        """For rows that each stand for equal counts."""
         gene, cell = np.nonzero(self.data[:, POSITIVES] > 0)
         data = ragged(len(self), gene, *self.data[gene, :, cell].T)
         return Rows(data, np.bincount(gene, minlength=len(self)), self.histogram)
 
-    def cell_entries(self) -> Entries:
-        """For rows that are cells: all positive counts."""
-        gene, cell = np.nonzero(self.data[:, COUNTS] > 0)
-        count = self.data[gene, COUNTS, cell]
-        exposure = np.exp(self.data[gene, OFFSET, cell])
-        return Entries(gene, count, np.ones(len(gene)), exposure, cell, cell)
-
-    def without(self, entries: Entries) -> "Rows":
-        """Entries, in gene order, leave the sums and their rows' average exposures."""
-        gene, data = entries.gene, self.data.copy()
-        for part, row, weight in (
-            (POSITIVES, entries.positive_row, entries.number),
-            (COUNTS, entries.count_row, entries.number * entries.value),
-        ):
-            places, place = np.unique([gene, row], axis=1, return_inverse=True)
-            before, offset = data[places[0], part, places[1]], data[places[0], OFFSET, places[1]]
-            after = before - np.bincount(place, weight)
-            rest = before * np.exp(offset) - np.bincount(place, weight * entries.exposure)
-            average = np.maximum(rest / np.maximum(after, 1), np.exp(offset) / 2)
-            data[places[0], part, places[1]] = after
-            data[places[0], OFFSET, places[1]] = np.where(after > 0, np.log(average), offset)
-        removed = ragged(len(self), gene, entries.value, -entries.number)
+    def without(self, gene: np.ndarray, row: np.ndarray) -> "Rows":
+        """Without these rows of positive counts, given in the order of their genes."""
+        data, number = self.data.copy(), self.data[gene, POSITIVES, row]
+        removed = ragged(len(self), gene, data[gene, COUNTS, row] / number, -number)
+        data[gene, COUNTS, row] = data[gene, POSITIVES, row] = 0
         return Rows(data, self.lengths, np.concatenate([self.histogram, removed], axis=2))
 
 

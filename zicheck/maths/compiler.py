@@ -25,6 +25,8 @@ _SHARED = (
     "simd.py",
     "elementary.py",
     "nb.py",
+    "likelihood.py",
+    "pooling.py",
     "entries.py",
     "zero_tables.py",
 )

@@ -71,28 +71,6 @@ def add_record(_: Any, width: Any, target: Any, slot: Any, source: Any, position
 
 
 @intrinsic
-def keep_largest(_: Any, target: Any, start: Any, value: Any) -> Any:
-    """Inserts `value` into the descending target[start : start + 4], without a branch."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def lanes(first: Any, second: Any, *order: int) -> Any:
-            mask = ir.Constant(ir.VectorType(ir.IntType(32), 4), order)
-            return builder.shuffle_vector(first, second, mask)
-
-        vector = ir.VectorType(ir.DoubleType(), 4)
-        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
-        held = builder.load(address, align=8)
-        new = builder.insert_element(held, arguments[2], ir.IntType(32)(0))
-        new, above = lanes(new, new, 0, 0, 0, 0), lanes(new, held, 0, 4, 5, 6)
-        rival = builder.select(builder.fcmp_ordered("<", above, new), above, new)
-        larger = builder.select(builder.fcmp_ordered(">", held, rival), held, rival)
-        builder.store(larger, address, align=8)
-        return context.get_dummy_value()
-
-    return types.none(target, types.int64, types.float64), build
-
-
-@intrinsic
 def prefetch(_: Any, values: Any, position: Any) -> Any:
     """Starts to fetch values[position]. An address past the array's end does no harm."""
 

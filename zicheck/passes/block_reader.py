@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from zicheck import limits
 from zicheck.blocks import Counts, Decoder, HeldOut, Parameters
 from zicheck.execution import advance
-from zicheck.maths.offset_tables import MOST_CELLS
+from zicheck.maths.count_tables import MOST_CELLS
 from zicheck.passes.sampling import RUN
 
 BLOCK_ENTRIES = 2**22
