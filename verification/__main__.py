@@ -15,6 +15,7 @@ from verification import (
     false_calls,
     likelihood,
     location,
+    planted,
     power,
     scvi_likelihoods,
     scvi_retraining,
@@ -26,6 +27,7 @@ from zicheck.options import Options
 PARTS = {
     "false_calls": false_calls.measure,
     "coverage": coverage.measure,
+    "planted": planted.measure,
     "causes": causes.measure,
     "likelihood": likelihood.measure,
     "shape": shape.measure,

@@ -57,7 +57,7 @@ class ZeroSums(Accumulator):
         run.require_memory(
             _BYTES_PER_GENE_GROUP * genes * self.cell_groups * by_gene_and_group,
             f"the table of {genes:,} genes by {self.cell_groups:,} groups",
-            "Use --genes, or fewer groups in --by",
+            "use --genes, or fewer groups in --by",
         )
         # Only posterior replicates have to be drawn during the scan.
         replicates = run.options.replicates * (simulated and run.draws > 0)

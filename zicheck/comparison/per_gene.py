@@ -90,7 +90,7 @@ def _fit_families(run: Run, kind: str, library: np.ndarray) -> Tables:
     run.require_memory(
         batch_bytes(run.cells) + 32 * run.cells * covariates.size,
         f"fitting a gene on {run.cells:,} cells",
-        "Use fewer cells or --covariates",
+        "use fewer cells or --covariates",
     )
     model: Model = Design(covariates.columns(cells)) if covariates.size else None
     model = "moments" if run.options.method == "moments" else model

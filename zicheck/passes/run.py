@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from zicheck.blocks import LEAST_GENES_FOR_LIBRARY, Dataset, Decoder
-from zicheck.errors import InputError
 from zicheck.execution.executor import Executor, Item, Outcome
 from zicheck.execution.threads import ThreadExecutor
 from zicheck.options import Options
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.sampling import sample_cells, sample_size
+from zicheck.storage.resources import Budget
 
 _LOCAL_TASK_BYTES = 2**26
 
@@ -78,6 +78,5 @@ class Run:
         )
 
     def require_memory(self, needed: int, what: str, remedy: str) -> None:
-        if needed > self.options.memory:
-            problem = f"{what} would take {needed / 2**30:.2f} GB, more than --max-memory"
-            raise InputError(self.dataset.place, problem, f"{remedy}, or raise --max-memory.")
+        """`remedy` is in lower case, and goes on from "Raise --max-memory, or"."""
+        Budget(self.options.memory).require(self.dataset.place, what, needed, f", or {remedy}")

@@ -86,7 +86,7 @@ def scan(run: Run, accumulators: Sequence[Accumulator], stage: str = "Scanning")
     run.require_memory(
         nbytes * min(len(tasks), 2),
         f"the sums for {len(run.genes):,} genes",
-        "Use --genes, fewer groups in --by or fewer --replicates",
+        "use --genes, fewer groups in --by or fewer --replicates",
     )
     parts = run.executor.map(
         _scan, plan, tasks, stage=stage, work=run.cells, task_bytes=nbytes + reader.block_bytes
