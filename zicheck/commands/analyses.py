@@ -31,14 +31,16 @@ def analyse(command: str, dataset: Dataset, options: Options) -> ResultData:
     findings = sorted(
         [*run.dataset.findings, *outcome.findings], key=lambda found: order.index(found.code)
     )
-    heading = provenance.heading(command, run, outcome.margins)
+    heading = provenance.input_and_decoder(command, run, outcome.margins)
     summary = heading | outcome.summary
     if "decoder" in outcome.summary:
         summary["decoder"] = heading["decoder"] | outcome.summary["decoder"]
-    summary |= {"findings": [asdict(found) for found in findings]} | provenance.closing(run)
+    summary |= {
+        "findings": [asdict(found) for found in findings]
+    } | provenance.options_and_versions(run)
     tables = {name: make_table(name, columns) for name, columns in outcome.tables.items()}
     return ResultData(
-        provenance.plain(summary), tables, extra_zero_probabilities=outcome.extra_zeros
+        provenance.json_ready(summary), tables, extra_zero_probabilities=outcome.extra_zeros
     )
 
 

@@ -21,7 +21,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "h5py")
 _MODEL_LIBRARIES = ("scvi", "torch")
 
 
-def heading(command: str, run: Run, margins: Margins) -> dict[str, Any]:
+def input_and_decoder(command: str, run: Run, margins: Margins) -> dict[str, Any]:
     dataset = run.dataset
     summary: dict[str, Any] = {
         "schema_version": SCHEMA_VERSION,
@@ -61,7 +61,7 @@ def _trained_on(run: Run) -> str:
     return "some" if training.any() else "none"
 
 
-def closing(run: Run) -> dict[str, Any]:
+def options_and_versions(run: Run) -> dict[str, Any]:
     options, decoder = run.options, run.dataset.decoder
     libraries = _LIBRARIES + _MODEL_LIBRARIES * bool(decoder and decoder.info.source == "scvi")
     return {
@@ -95,7 +95,7 @@ def _shown(option: Any) -> Any:
 
 
 def _fingerprint(run: Run, margins: Margins) -> str:
-    """Of the names and the totals of cells and genes, whatever the genes' order."""
+    """A hash of the cells' and genes' names and totals. The genes' order does not change it."""
     names = run.dataset.genes[run.genes].astype(str)
     totals, nonzeros = margins.totals[run.genes], margins.nonzeros[run.genes]
     order = np.lexsort((nonzeros, totals, names))
@@ -105,12 +105,12 @@ def _fingerprint(run: Run, margins: Margins) -> str:
     return digest.hexdigest()[:32]
 
 
-def plain(value: Any) -> Any:
+def json_ready(value: Any) -> Any:
     """Strict JSON values: no NumPy types, and None for what is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): json_ready(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [json_ready(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
