@@ -57,9 +57,9 @@ def cells_finding(summary: dict[str, Any], excess: int) -> Finding:
     share = number / sum(summary["cell_verdicts"].values())
     left = summary["genes_excess_without_flagged_cells"]
     genes = (
-        f"without them, {left:,} of the {excess:,} genes in excess stay so"
-        if excess
-        else "no gene is in excess"
+        f"without them, the genes in excess number {left:,} instead of {excess:,}"
+        if left < excess
+        else "they put no gene in excess"
     )
     where = "They share no group of the file's annotations."
     if group := about["group"]:
