@@ -9,7 +9,7 @@ from tests.builtin.fitted import fitted_dataset
 from zicheck.builtin.calibration import sparse_alpha
 from zicheck.builtin.centres import k_means
 from zicheck.builtin.gene_fit import builtin_means
-from zicheck.builtin.smoother import Smoother, nearby_factor
+from zicheck.builtin.smoother import Smoother
 from zicheck.passes.sampling import sample_cells, sample_size
 from zicheck.simulator import simulate_tissue
 
@@ -49,10 +49,15 @@ def test_nearby_cells_correct_means_that_miss_a_cell_type_and_leave_true_ones(ti
     adata, dataset = tissue
     model, first = dataset.decoder.states, (adata.obs.cell_type == "type1").to_numpy()
     genes = model.fold == 2
-    counts, true = adata.X.toarray().T[genes], adata.layers["mu"].T[genes]
-    assert nearby_factor(model.fitted, 2, counts, true).std() < 0.02
-    factor = nearby_factor(model.fitted, 2, counts, true * np.where(first, 4, 1))
-    assert np.median(factor[:, first]) == pytest.approx(0.25, rel=0.15)
+    counts, true = adata.X.toarray()[:, genes], adata.layers["mu"][:, genes]
+    centres = model.fitted.memberships[2]
+
+    def factor(means):
+        return Smoother.fit(centres, counts, means).factor(centres, counts, means)
+
+    assert factor(true).std() < 0.02
+    too_high = true * np.where(first, 4, 1).astype(np.float32)[:, None]
+    assert np.median(factor(too_high)[first]) == pytest.approx(0.25, rel=0.15)
 
 
 def test_means_for_a_few_genes_are_the_decoders(tissue):
@@ -82,7 +87,7 @@ def test_a_sparse_genes_alpha_is_near_the_most_likely_one(alpha):
 
 
 def test_a_sample_is_bounded_by_entries_and_reaches_every_patch_of_a_tissue():
-    assert [sample_size(genes) for genes in (250, 1_000, 30_000)] == [100_000, 40_000, 20_000]
+    assert [sample_size(genes) for genes in (250, 1_000, 30_000)] == [50_000, 40_000, 20_000]
     for seed in range(3):
         cells = sample_cells(np.arange(1_000_000), seed)
         assert len(cells) == 20_000

@@ -146,15 +146,20 @@ class FoldFitter:
         self._products = products / np.maximum(products[:, :1], 1e-20)
 
     def fit(
-        self, counts: np.ndarray, training: np.ndarray | None = None
+        self, counts: np.ndarray, entry_factors: np.ndarray | None = None
     ) -> tuple[GeneFit, np.ndarray]:
-        """Also returns the means. Entries outside the mask `training` must have counts of 0."""
+        """Also returns the means.
+
+        `entry_factors` multiply each entry's exposure, as another model's means or a mask do. An
+        entry with a factor of 0 is left out, and must have a count of 0.
+        """
         cells = self.cells
 
-        def masked(means: np.ndarray) -> np.ndarray:
-            return means if training is None else means * training
+        def label_means() -> np.ndarray:
+            means = cells.label_means(rate, factors)
+            return means if entry_factors is None else means * entry_factors
 
-        exposure = cells.exposure.sum() if training is None else cells.exposure @ training
+        exposure = cells.exposure.sum() if entry_factors is None else cells.exposure @ entry_factors
         totals = np.ones(len(counts), np.float32) @ counts
         rate = np.maximum(totals, PSEUDOCOUNT) / np.maximum(exposure, 1e-6, dtype=np.float32)
         factors = [np.ones((each.groups, len(rate)), np.float32) for each in cells.labels]
@@ -163,9 +168,8 @@ class FoldFitter:
         for _ in range(2 if factors else 1):
             for labels, factor in zip(cells.labels, factors, strict=True):
                 factor[:] = 1
-                others = masked(cells.label_means(rate, factors) * nearby)
-                factor[:] = np.divide(*shrunk_sums(labels, counts, others))
-            means = masked(cells.label_means(rate, factors))
+                factor[:] = np.divide(*shrunk_sums(labels, counts, label_means() * nearby))
+            means = label_means()
             smoother = Smoother.fit(cells.centres, counts, means)
             nearby = smoother.factor(cells.centres, counts, means)
         log_nearby = np.log(nearby)

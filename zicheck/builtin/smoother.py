@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import xlogy
 
 from zicheck.builtin.centres import Memberships
-from zicheck.builtin.states import CellStates
 from zicheck.maths.centres import NEIGHBOURS, nearby_ratios
 
 _LEAST_PRIOR_COUNT = 0.05  # no factor is 0
@@ -86,15 +85,3 @@ class Smoother:
         work = np.empty(table.shape[1], np.float32)
         nearby_ratios(centres.index, centres.weight, table, own, floor, counts, means, work, out)
         return out
-
-
-def nearby_factor(
-    states: CellStates, fold: int, counts: np.ndarray, means: np.ndarray
-) -> np.ndarray:
-    """The factor by which nearby cells say that means are off, with each cell's own count left out.
-
-    All three are [genes, cells], for genes of one fold.
-    """
-    counts, means = (np.ascontiguousarray(values.T, np.float32) for values in (counts, means))
-    centres = states.memberships[fold]
-    return Smoother.fit(centres, counts, means).factor(centres, counts, means).T

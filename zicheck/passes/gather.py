@@ -41,16 +41,14 @@ class _StoredTile(NamedTuple):
 @dataclass(frozen=True)
 class _Request:
     reader: BlockReader
-    genes: list[np.ndarray]  # of each layer
+    genes: np.ndarray
     exposure: Exposure
 
 
 class GeneMajor:
     """Tiles [genes, cells] of counts and of exposures, in memory or else in `scratch`."""
 
-    def __init__(
-        self, scratch: Scratch | None, genes: list[np.ndarray], parts: list[np.ndarray]
-    ) -> None:
+    def __init__(self, scratch: Scratch | None, genes: np.ndarray, parts: list[np.ndarray]) -> None:
         self._scratch, self._genes, self.parts = scratch, genes, parts
         self._tiles: dict[tuple[int, int], list[np.ndarray | _StoredTile]] = defaultdict(list)
 
@@ -67,7 +65,7 @@ class GeneMajor:
         return self._read(genes, part, 1, np.float32)
 
     def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
-        rows = np.searchsorted(self._genes[layer], genes)
+        rows = np.searchsorted(self._genes, genes)
         values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
         done = 0
         for tile in self._tiles[part, layer]:
@@ -104,17 +102,8 @@ def counts_of(reader: BlockReader, cells: np.ndarray) -> Iterator[tuple[slice, c
             pieces, start = [], stop
 
 
-def gather(
-    run: Run,
-    genes: np.ndarray,
-    parts: list[np.ndarray],
-    exposure: Exposure,
-    features: np.ndarray | None = None,
-) -> GeneMajor:
-    """For each of `parts`: disjoint sets of ascending cells. `features` get no exposures."""
-    layers = [genes if features is None else np.union1d(genes, features)]
-    layers += [genes] * (exposure is not None)
-    genes = layers[0]
+def gather(run: Run, genes: np.ndarray, parts: list[np.ndarray], exposure: Exposure) -> GeneMajor:
+    """Ascending genes, for each of `parts`: disjoint sets of ascending cells."""
     part_of = np.full(run.cells, -1, dtype=np.int32)
     for number, cells in enumerate(parts):
         part_of[cells] = number
@@ -125,12 +114,13 @@ def gather(
     ]
     reader = run.reader if isinstance(exposure, str) else run.reader.counts_only
     if exposure == "decoder" and isinstance(reader.decoder, SelectiveDecoder):
-        reader = replace(reader, decoder=reader.decoder.for_genes(layers[1]))
-    held = 4 * len(cells) * sum(map(len, layers)) <= run.options.memory * _HELD_IN_MEMORY
+        reader = replace(reader, decoder=reader.decoder.for_genes(genes))
+    entry_bytes = 4 if exposure is None else 8
+    held = entry_bytes * len(cells) * len(genes) <= run.options.memory * _HELD_IN_MEMORY
     scratch = None if held else Scratch(run.dataset.place, "fitting its genes")
-    gathered = GeneMajor(scratch, layers, parts)
+    gathered = GeneMajor(scratch, genes, parts)
     for tiles in run.executor.map(
-        *(_collect, _Request(reader, layers, exposure), items),
+        *(_collect, _Request(reader, genes, exposure), items),
         stage="Collecting genes",
         work=len(cells),
         task_bytes=reader.block_bytes + 16 * _TILE_ENTRIES,
@@ -143,15 +133,13 @@ def gather(
 def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int, list[np.ndarray]]:
     cells, part_of = item
     reader, genes, exposure = request.reader, request.genes, request.exposure
-    layers: list[np.ndarray] = [
-        np.empty((len(cells), len(some)), dtype)
-        for some, dtype in zip(genes, (np.int32, np.float32), strict=False)
-    ]
+    dtypes = [np.int32] if exposure is None else [np.int32, np.float32]
+    layers: list[np.ndarray] = [np.empty((len(cells), len(genes)), dtype) for dtype in dtypes]
     done = 0
     for span, counts, rows in reader.blocks_with(cells):
         filled = slice(done, done := done + len(rows))
         chosen = counts if len(rows) == counts.shape[0] else counts[rows]
-        (chosen if len(genes[0]) == counts.shape[1] else chosen[:, genes[0]]).toarray(
+        (chosen if len(genes) == counts.shape[1] else chosen[:, genes]).toarray(
             out=layers[0][filled]
         )
         if exposure is None:
@@ -160,8 +148,8 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
             values = reader.parameters(span, counts).mixture_mean
         else:
             values = exposure.read(*span)
-        if values.shape[1] > len(genes[1]):
-            values = values.take(genes[1], axis=1)
+        if values.shape[1] > len(genes):
+            values = values.take(genes, axis=1)
         layers[1][filled] = values[rows]
     return {
         int(part): [transposed_copy(layer, np.flatnonzero(part_of == part)) for layer in layers]

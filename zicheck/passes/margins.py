@@ -10,6 +10,7 @@ from zicheck.maths.margins import NONZERO, PEARSON, TOTAL, tally_counts
 from zicheck.maths.simd import aligned_zeros
 from zicheck.options import Options
 from zicheck.passes.block_reader import BlockReader
+from zicheck.passes.gather import split_cells
 from zicheck.passes.run import Run
 
 
@@ -89,9 +90,8 @@ def count_margins(run: Run, cells: np.ndarray | None = None) -> Margins:
     """A pass over the counts of these ascending cells; by default of all."""
     reader, cells = run.reader, np.arange(run.cells) if cells is None else cells
     total = Margins.empty(reader.counts.shape[1])
-    edges = np.searchsorted(cells, [task.stop for task in reader.tasks()[:-1]])
     for margins in run.executor.map(
-        *(_count, reader.counts_only, filter(len, np.split(cells, edges))),
+        *(_count, reader.counts_only, split_cells(reader, cells)),
         stage="Counting",
         work=len(cells),
         task_bytes=reader.block_bytes // 4,

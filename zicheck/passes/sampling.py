@@ -3,7 +3,7 @@
 import numpy as np
 
 RUN = 128  # cells that cost about as much to read as to seek past
-SAMPLE_CELLS = 100_000  # at most
+SAMPLE_CELLS = 50_000  # at most
 
 _LEAST_SAMPLE_CELLS, _SAMPLE_ENTRIES = 20_000, 40_000_000
 # Neighbouring cells are often alike, so a sample takes only a few together.
