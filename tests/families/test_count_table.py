@@ -88,6 +88,13 @@ def test_many_small_merges_keep_the_moments_and_the_size():
     assert_same_fits(table, counts, mean)
 
 
+def test_few_cells_with_large_counts_take_no_more_room_than_their_entries():
+    counts = np.random.default_rng(0).integers(0, 5_000, (300, 50), dtype=np.int32)
+    table = CountTable(layout_of(counts))
+    table.add(counts, np.full(counts.shape, 2_500.0))
+    assert len(pickle.dumps(table)) < 8.5 * counts.size
+
+
 def test_entries_with_a_mean_of_0_are_left_out():
     counts = np.array([[0, 0, 1, 1, 2_000_000_000, 500]], np.int32)
     mean = np.array([[0, 1e-20, 0, 1e-6, 1e9, 0]])

@@ -40,7 +40,9 @@ class TableLayout:
         """How many counts, from 0 on, get records: those that are too frequent to list."""
         ones = self.nonzeros * (1 - self._ratio) * min(MOST_CELLS / self.cells, 1)
         more = np.log(np.maximum(2 * ones / BINS, 1e-9)) / -np.log(self._ratio)
-        return np.floor(2 + more).clip(1, _MOST_RECORDED_COUNTS).astype(np.int64)
+        has_zeros = self.cells - self.nonzeros >= BINS / 2
+        positives = np.floor(1 + more).clip(0, _MOST_RECORDED_COUNTS - 1).astype(np.int64)
+        return positives + (has_zeros | (positives > 0))
 
     @property
     def lowest_bits(self) -> np.ndarray:
@@ -53,7 +55,7 @@ class TableLayout:
 
         The list is copied to be sorted. Once it is full, the pooled rows take as much again.
         """
-        listed = self.nonzeros @ self._ratio ** (self.recorded - 1) / tables
+        listed = self.nonzeros @ self._ratio ** np.maximum(self.recorded - 1, 0) / tables
         return 8 * int(
             BINS * self.recorded.sum() + min(2 * listed, 3 * _MOST_LISTED * len(self.totals))
         )
@@ -63,7 +65,7 @@ class CountTable:
     def __init__(self, layout: TableLayout) -> None:
         self._lowest, self._genes = layout.lowest_bits, len(layout.totals)
         self._starts = _starts(BINS * layout.recorded)
-        self._records, self._recorded_cells = np.zeros(self._starts[-1], np.int64), 0
+        self._records, self._recorded_cells = np.zeros(self._starts[-1] + BINS, np.int64), 0
         self._listed = [np.empty(0, np.uint64)]
         self._listed_starts: np.ndarray | None = None  # known while the list is one sorted array
         self._pooled = np.empty((0, 3), np.float32)  # count, weight and log mean

@@ -48,7 +48,7 @@ def tally_entries(
     first_gene: int,  # the number of the first column among all genes
     lowest: np.ndarray,  # [all genes]: `first_bin_bits`; a zero below it is put at it
     starts: np.ndarray,  # [all genes + 1]: of each gene's records, BINS for each count from 0 on
-    records: np.ndarray,
+    records: np.ndarray,  # with BINS spare ones: a listed entry adds 0 to one from its gene's start
     listed: np.ndarray,  # [cells × genes]
 ) -> int:
     """Returns the number of entries listed."""
