@@ -95,6 +95,11 @@ def test_a_result_of_the_first_release_gets_a_page_and_a_summary():
     assert "Not in this result" in page.text and "Not in this result" in repr(old)
 
 
+def test_a_result_whose_large_tables_were_deleted_gets_a_page(tissue):
+    tables = {name: tissue.tables[name] for name in ("genes", "groups")}
+    assert "By donor" in Page(report_html(zicheck.Result(tissue.summary, tables))).text
+
+
 def test_the_page_stays_small_with_many_genes_groups_and_cells(tissue):
     def repeated(table, times):
         return pd.concat([table] * times, ignore_index=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from zicheck.report.chart import Axis, Chart, Series
@@ -23,7 +23,9 @@ def draw(chart: Chart, ax: Axes) -> None:
     if chart.is_map:
         ax.set(aspect="equal", xticks=[], yticks=[])
     if any(series.name for series in chart.series):
-        ax.legend(loc="best", fancybox=False, handletextpad=0.3)
+        # The search for the best place is slow among many points.
+        crowded = max(np.size(series.x) for series in chart.series) > _MOST_VECTOR_POINTS
+        ax.legend(loc="upper right" if crowded else "best", fancybox=False, handletextpad=0.3)
 
 
 def _draw_series(series: Series, ax: Axes, lying: bool) -> None:
@@ -49,11 +51,22 @@ def _set_axis(ax: Axes, side: str, axis: Axis) -> None:
     if axis.limits:
         ax.set(**{f"{side}lim": axis.limits})
     if axis.names and side == "x":
-        ax.set_xticks(range(len(axis.names)), axis.names, rotation=90 * (len(axis.names) > 8))
+        ax.set_xticks(range(len(axis.names)), axis.names, rotation=90 * (len(axis.names) > 7))
     elif axis.names:
         _name_rows(ax, axis)
-    elif not axis.log:
+    elif axis.log:
+        _plain_log_ticks(ax, side)
+    else:
         few_ticks(ax, side)
+
+
+def _plain_log_ticks(ax: Axes, side: str) -> None:
+    """Numbers such as 0.5 and 2, in place of powers of ten."""
+    ticks = getattr(ax, f"{side}axis")
+    low, high = ticks.get_view_interval()
+    ticks.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    ticks.set_major_formatter("{x:,g}")
+    ticks.set_minor_formatter(NullFormatter())
 
 
 def few_ticks(ax: Axes, side: str, integer: bool = False) -> None:

@@ -69,7 +69,7 @@ def by_gene_and_group(result: ResultData, rows: np.ndarray, by: str, column: str
 
 def group_zeros(result: ResultData, rows: np.ndarray) -> dict[str, GroupZeros]:
     """Of too many groups, each gene keeps those furthest from the model."""
-    groupings = cell_groups(result)
+    groupings = cell_groups(result) if "gene_groups" in result.tables else {}
     room = _MOST_PAIRS // max(len(rows) * len(groupings), 1)
     zeros = {}
     for by, groups in groupings.items():

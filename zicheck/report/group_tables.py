@@ -65,7 +65,7 @@ def group_tables(
             f"in this group (D0 above {_CLEAR_D0})."
         )
         header = [*_HEADER, *["<Extra zeros"] * judged]
-        if by == "library" or not (judged or summary["gene_verdicts"]["excess"]):
+        if not judged and (by == "library" or not any(map(len, found.values()))):
             header, rows, note = header[:-2], [row[:-2] for row in rows], ""
         tables.append(
             Table(f"By {wording.annotation_title(by)}", header, rows, [note] * bool(note), _MINOR)
@@ -74,6 +74,8 @@ def group_tables(
 
 
 def _with_surplus(result: ResultData, by: str, order: np.ndarray) -> dict[str, np.ndarray]:
+    if "gene_groups" not in result.tables:
+        return {}
     excess = order[: result.summary["gene_verdicts"]["excess"]]
     clear = by_gene_and_group(result, excess, by, "d0") > _CLEAR_D0
     return {str(name): np.flatnonzero(column) for name, column in clear.items()}

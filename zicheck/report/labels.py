@@ -4,13 +4,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 from zicheck.outputs.names import printable, shortened
 
 LABEL_LENGTH = 28
-_FOLDERS = re.compile(r"""(?<![^\s'"`(=,])~?(/[^\s/]+)+/(?=[^\s/])""")
+_WORD_START = r"""(?<![^\s'"`(=,])"""
 
 
 def distinct_labels(names: Iterable[object]) -> list[str]:
@@ -40,14 +41,6 @@ def path_hider(summaries: Iterable[dict[str, Any]]) -> Callable[[str], str]:
         for value in (summary["input"]["file"], *summary.get("options", {}).values()):
             given += value if isinstance(value, list) else [value]
     paths = (PurePath(text.rpartition(":")[0] or text) for text in given if isinstance(text, str))
-    known = {f"{path.parent}/" for path in paths if path.is_absolute() and path.parent.name}
-    folders = sorted(known, key=len, reverse=True)
-
-    def hide(text: str) -> str:
-        if "/" not in text:
-            return text
-        for folder in folders:
-            text = text.replace(folder, "")
-        return _FOLDERS.sub("", text)
-
-    return hide
+    known = {f"{path.parent}/" for path in paths if path.is_absolute()}
+    roots = "|".join(map(re.escape, [*sorted(known, key=len, reverse=True), "/"]))
+    return partial(re.compile(rf"{_WORD_START}({roots})([^\s/]+/)*(?=[^\s/])").sub, "")

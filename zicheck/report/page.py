@@ -110,7 +110,7 @@ def _location_figures(result: ResultData, genes: pd.DataFrame) -> list[Figure]:
         )
         charts = [plots.pi_by_expression(genes, summary["input"]["cells"])]
         figures.append(Figure("pi", "Extra zeros against expression", caption, charts, 380))
-    if flagged := answers.flagged_cells(summary):
+    if "cells" in result.tables and (flagged := answers.flagged_cells(summary)):
         cells = summary["input"]["cells"]
         caption = (
             f"{flagged:,} of {cells:,} cells have clearly more zeros than the other cells, given "
