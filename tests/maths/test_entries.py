@@ -50,7 +50,7 @@ def test_loglik_matches_scipy(inflated, float32, spread, rtol):
     expected = stats.nbinom.logpmf(counts, theta, theta / (theta + mu)) + np.log1p(-pi)
     with np.errstate(divide="ignore"):
         expected = np.where(counts == 0, np.logaddexp(expected, np.log(pi)), expected)
-    np.testing.assert_allclose(found.per_entry, expected, rtol=1e-6, atol=100 * rtol)
+    np.testing.assert_allclose(found.per_entry(), expected, rtol=1e-6, atol=100 * rtol)
     np.testing.assert_allclose(found.per_cell, expected.sum(axis=1), rtol=rtol)
 
 

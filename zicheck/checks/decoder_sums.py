@@ -59,7 +59,7 @@ class CellLikelihood(Accumulator):
     def add_strip(self, strip: Strip) -> None:
         self._loglik[-1] += strip.likelihood.per_cell
         if (held_out := strip.block.held_out_entries) is not None:
-            parts, loglik = held_out[:, strip.columns].ravel(), strip.likelihood.per_entry.ravel()
+            parts, loglik = held_out[:, strip.columns].ravel(), strip.likelihood.per_entry().ravel()
             self.by_held_out_entries += np.bincount(parts, loglik, 2)
 
     def merge(self, later: Self) -> None:

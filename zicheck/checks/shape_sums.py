@@ -24,7 +24,8 @@ from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator
 from zicheck.passes.strips import Block, Strip
 
-_TAIL_CELLS = 20_000  # about so many cells divide the expected large counts among their classes
+_MOST_WAITING = 2**15
+_TAIL_CELLS = 10_000  # about so many cells divide the expected large counts among their classes
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period in the cells
 
 
@@ -51,46 +52,49 @@ class ShapeSums(Accumulator):
     def add_block(self, block: Block) -> None:
         spread = np.arange(*block.span) * _GOLDEN_RATIO % 1
         self._tail_cells = np.flatnonzero(spread < self._tail_share)
+        # Entries that are done one by one wait for those of the next strips, to save calls.
+        self._large_counts: list[tuple[ListedEntries, np.ndarray, np.ndarray]] = []
+        self._long_tails: list[ListedEntries] = []
+        self._waiting = 0
 
     def add_strip(self, strip: Strip) -> None:
-        given = strip.given
+        given, first = strip.given, strip.columns.start
+        alpha, pi = kernel_parameters(given.alpha, given.pi)
         count_classes.tally_small_counts(
-            *(strip.counts, given.mean, *kernel_parameters(given.alpha, given.pi)),
-            *(*strip.probabilities, strip.columns.start, self._sums),
+            strip.counts, given.mean, alpha, pi, *strip.probabilities, first, self._sums
         )
-        self._add_listed_counts(strip)
-        self._add_expected_tails(strip)
+        _, _, large, counts, loglik = strip.likelihood
+        self._large_counts.append((large._replace(gene=large.gene + first), counts, loglik))
 
-    def _add_listed_counts(self, strip: Strip) -> None:
-        listed, counts, loglik = strip.likelihood[2:]
-        large = self._large[strip.columns].reshape(-1)
-        large += np.bincount(
-            listed.gene * len(CLASS_STARTS) + class_of(counts), minlength=len(large)
-        )
-        # A count's upper tail is at least its own probability. Impossible ones are told apart.
-        unlikely = (loglik < np.log(EXTREME)) & (loglik > -np.inf) & (counts > listed.mean)
-        if unlikely.any():
-            listed = listed.only(unlikely)
-            extreme = listed.gene[listed.upper_tail(counts[unlikely]) < EXTREME]
-            np.add.at(self.extreme_counts[strip.columns], extreme, 1)
-
-    def _add_expected_tails(self, strip: Strip) -> None:
-        given, tails = strip.given, self._tails[:, strip.columns]
-        positions = np.empty(len(self._tail_cells) * tails.shape[1], np.int64)
+        positions = np.empty(len(self._tail_cells) * given.mean.shape[1], np.int64)
         number = count_classes.tally_tails(
-            *(self._tail_cells, given.mean, kernel_parameters(given.alpha, None)[0]),
-            *(*strip.probabilities, strip.columns.start, self._tails, positions),
+            self._tail_cells, given.mean, alpha, *strip.probabilities, first, self._tails, positions
         )
-        if not number:
-            return
-        listed = ListedEntries.at(positions[:number], given.mean, given.alpha, given.pi)
+        long = ListedEntries.at(positions[:number], given.mean, given.alpha, given.pi)
+        self._long_tails.append(long._replace(gene=long.gene + first))
+        self._waiting += len(counts) + number
+        if self._waiting > _MOST_WAITING or strip.columns.stop == self._genes:
+            self._add_large_counts()
+            self._add_long_tails()
+            self._large_counts, self._long_tails, self._waiting = [], [], 0
+
+    def _add_large_counts(self) -> None:
+        parts, counts, loglik = zip(*self._large_counts, strict=True)
+        listed, y, log_p = ListedEntries.joined([*parts]), *map(np.concatenate, (counts, loglik))
+        np.add.at(self._large.reshape(-1), listed.gene * len(CLASS_STARTS) + class_of(y), 1)
+        # A count's upper tail is at least its own probability. Impossible ones are told apart.
+        unlikely = (log_p < np.log(EXTREME)) & (log_p > -np.inf) & (y > listed.mean)
+        listed = listed.only(unlikely)
+        np.add.at(self.extreme_counts, listed.gene[listed.upper_tail(y[unlikely]) < EXTREME], 1)
+
+    def _add_long_tails(self) -> None:
+        listed = ListedEntries.joined(self._long_tails)
         for row in range(SINGLE_COUNTS + SUMMED_CLASSES + 1, len(CLASS_STARTS)):
-            tail = listed.upper_tail(CLASS_STARTS[row])
-            tails[row] += np.bincount(listed.gene, tail, tails.shape[1])
-            goes_on = tail > NEGLIGIBLE_TAIL
-            if not goes_on.any():
+            if not len(listed.gene):
                 break
-            listed = listed if goes_on.all() else listed.only(goes_on)
+            tail = listed.upper_tail(CLASS_STARTS[row])
+            np.add.at(self._tails[row], listed.gene, tail)
+            listed = listed.only(tail > NEGLIGIBLE_TAIL)
 
     @property
     def observed(self) -> np.ndarray:

@@ -19,7 +19,6 @@ OBSERVED, EXPECTED, SQUARED_ERROR, VARIANCE, SQUARE_VARIANCE, ROWS = 0, 5, 10, 1
 SUMMED_CLASSES = 4  # of ranges, whose expectation comes from adding up each count's probability
 NEGLIGIBLE_TAIL = 1e-5
 
-_RECIPROCALS = 1 / np.arange(SINGLE_COUNTS << SUMMED_CLASSES).clip(1)
 _CELLS_AT_ONCE = 32  # summed in the probabilities' own type; those sums are added in float64
 
 
@@ -94,7 +93,9 @@ def tally_tails(
     listed: np.ndarray,  # the positions of entries whose tail goes on past the summed classes
 ) -> int:
     """Fills the classes from SINGLE_COUNTS on, and returns the number of listed entries."""
-    genes, number = mean.shape[1], 0
+    genes, number, reciprocals = mean.shape[1], 0, scratch(1, folded.dtype)
+    for k in range(1, SINGLE_COUNTS << SUMMED_CLASSES):
+        reciprocals[k] = 1 / k
     for cell in cells:
         for gene in range(0, genes, LANES):
             entry, size = cell * genes + gene, genes - gene
@@ -104,10 +105,11 @@ def tally_tails(
             growth = rate * dispersion
             chance = load(nb_zero, entry, size)
             rest = unfold_lanes(load(folded, entry, size) * -1.0)
-            first, going_on = 1, 0
+            factor, first, going_on = rate, 1, 0
             for step in range(SUMMED_CLASSES + 1):
                 for k in range(first, SINGLE_COUNTS << step):
-                    chance *= (rate + (k - 1) * growth) * _RECIPROCALS[k]
+                    chance *= factor * reciprocals[k]
+                    factor += growth
                     rest -= chance
                 first = SINGLE_COUNTS << step
                 add_to(tails, (SINGLE_COUNTS + step) * tails.shape[1] + first_gene + gene, rest)

@@ -33,8 +33,14 @@ class ListedEntries(NamedTuple):
 
         return cls(cell, gene, taken(mean), taken(alpha), None if pi is None else taken(pi))
 
+    @classmethod
+    def joined(cls, parts: list["ListedEntries"]) -> Self:
+        *fields, pis = zip(*parts, strict=True)
+        cell, gene, mean, alpha = map(np.concatenate, fields)
+        return cls(cell, gene, mean, alpha, None if pis[0] is None else np.concatenate(pis))
+
     def only(self, mask: np.ndarray) -> "ListedEntries":
-        kept = np.flatnonzero(mask)
+        kept = slice(None) if mask.all() else np.flatnonzero(mask)
         pi = None if self.pi is None else self.pi[kept]
         return ListedEntries(
             self.cell[kept], self.gene[kept], self.mean[kept], self.alpha[kept], pi

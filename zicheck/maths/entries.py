@@ -35,6 +35,8 @@ _NO_PI = np.zeros((0, 0))
 _MOST_FLOAT32_POWER = 3.0  # up to this -log P(0), float32 gives P(0) within 1e-6
 _LEAST_FLOAT32 = 1e-35
 _CELLS_AT_ONCE = 8
+_USUAL_COUNT = 3
+_FACTORS = 4  # so many chances share a logarithm; their product cannot underflow
 
 
 class Probabilities(NamedTuple):
@@ -43,11 +45,16 @@ class Probabilities(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    per_entry: np.ndarray
-    per_cell: np.ndarray
+    per_cell: np.ndarray  # the log-likelihood
+    chances: np.ndarray  # of each entry's count; 1 for those that are listed
     listed: ListedEntries  # the large and the unlikely counts
     listed_counts: np.ndarray
     listed_loglik: np.ndarray
+
+    def per_entry(self) -> np.ndarray:
+        loglik = np.log(self.chances)
+        loglik[self.listed.cell, self.listed.gene] = self.listed_loglik
+        return loglik
 
 
 def zero_probabilities(
@@ -71,18 +78,17 @@ def log_likelihood(
     pi: np.ndarray | None,
     probabilities: Probabilities,
 ) -> Likelihood:
-    per_entry, per_cell = np.empty_like(probabilities.folded), np.empty(len(mean))
+    chances, per_cell = np.empty_like(probabilities.folded), np.empty(len(mean))
     positions = np.empty(mean.size, np.int32)
     number = _small_count_likelihood(
         *(counts, mean, kernel_parameters(alpha, pi)[0], *probabilities),
-        *(per_entry, per_cell, positions),
+        *(chances, per_cell, positions),
     )
     positions = positions[:number].astype(np.intp)
     listed, listed_counts = ListedEntries.at(positions, mean, alpha, pi), counts.take(positions)
     loglik = listed.log_probability(listed_counts)
-    per_entry.put(positions, loglik)
     per_cell += np.bincount(listed.cell, loglik, len(mean))
-    return Likelihood(per_entry, per_cell, listed, listed_counts, loglik)
+    return Likelihood(per_cell, chances, listed, listed_counts, loglik)
 
 
 def unfold(folded: np.ndarray) -> np.ndarray:
@@ -199,14 +205,14 @@ def _redo_in_float64(
     return True
 
 
-@kernel(writes="per_entry per_cell listed")
+@kernel(writes="chances per_cell listed")
 def _small_count_likelihood(
     counts: np.ndarray,
     mean: np.ndarray,
     alpha: np.ndarray,
     folded: np.ndarray,
     nb_zero: np.ndarray,
-    per_entry: np.ndarray,
+    chances: np.ndarray,
     per_cell: np.ndarray,
     listed: np.ndarray,  # the positions of the entries that are left out
 ) -> int:
@@ -225,16 +231,19 @@ def _small_count_likelihood(
                 y > 0, load(nb_zero, entry, size), unfold_lanes(load(folded, entry, size))
             )
             for k in range(SMALL_COUNTS - 1):
+                if k == _USUAL_COUNT and not mask_bits(y > k):
+                    break
                 chance *= where(y > k, (rate + k * growth) * (1 / (k + 1)), 1.0)
             left_out = (y >= SMALL_COUNTS) | (chance < EXTREME)
-            store(per_entry, entry, size, where(left_out, 1.0, chance))
+            store(chances, entry, size, where(left_out, 1.0, chance))
             number = list_bits(mask_bits(left_out), size, entry, listed, number)
     for cell in range(cells):
         sums = convert(0.0, np.float64)
-        for gene in range(0, genes, LANES):
-            chance = load(per_entry, cell * genes + gene, genes - gene)
-            loglik = log(where(chance > 0, chance, 1.0))
-            store(per_entry, cell * genes + gene, genes - gene, loglik)
-            sums += loglik
+        for first in range(0, genes, _FACTORS * LANES):
+            product = convert(1.0, folded.dtype)
+            for gene in range(first, min(first + _FACTORS * LANES, genes), LANES):
+                chance = load(chances, cell * genes + gene, genes - gene)
+                product *= where(chance > 0, chance, 1.0)  # lanes past the last gene are 0
+            sums += log(product)
         per_cell[cell] = total(sums)
     return number
