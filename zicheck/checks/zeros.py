@@ -156,7 +156,7 @@ class ZeroChecks:
 
     def gene_sums(self, grouping: Grouping) -> np.ndarray:
         """Observed zeros, expected zeros and variance, each [the grouping's groups, genes]."""
-        first = sum(len(other.names) for other in self.groupings[: self.groupings.index(grouping)])
+        first = [by for by, _ in self._labels()].index(grouping.by)
         return self.sums.gene_groups[:, first : first + len(grouping.names)]
 
     def gene_groups(self) -> pd.DataFrame:
