@@ -28,10 +28,15 @@ def test_both_ends_of_the_zero_probability_keep_their_precision(dtype, pi):
     assert assert_precise(usual, THETAS, pi, True, 1e-6) == np.float32
 
 
-@pytest.mark.parametrize(("mean", "theta"), [(1e-30, 1.0), (200, np.inf), (1e37, 1e-3)])
+@pytest.mark.parametrize(("mean", "theta"), [(1e-37, 1.0), (200, np.inf)])
 def test_float32_gives_way_to_any_value_that_it_cannot_hold(mean, theta):
     mu = np.array([[1.0, mean]], np.float32)
     assert assert_precise(mu, np.full(2, theta), None, True, 1e-8) == np.float64
+
+
+def test_an_overflow_on_the_way_does_not_reach_a_float32_result():
+    mu = np.array([[1.0, 1e37]], np.float32)
+    assert assert_precise(mu, np.full(2, 1e-3), None, True, 1e-6) == np.float32
 
 
 def likelihood(counts, mu, alpha, pi=None, float32=False):

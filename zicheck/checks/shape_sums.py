@@ -40,7 +40,7 @@ class ShapeSums(Accumulator):
     def start(self) -> None:
         self._sums = np.zeros((count_classes.ROWS, padded(self._genes)))
         self._tails = np.zeros((len(CLASS_STARTS), padded(self._genes)))
-        self._large = np.zeros((self._genes, len(CLASS_STARTS)), np.int64)
+        self._large = np.zeros((self._genes, len(CLASS_STARTS)), np.uint32)
         self.extreme_counts = np.zeros(self._genes, np.int64)
 
     def merge(self, later: Self) -> None:
@@ -81,7 +81,9 @@ class ShapeSums(Accumulator):
     def _add_large_counts(self) -> None:
         parts, counts, loglik = zip(*self._large_counts, strict=True)
         listed, y, log_p = ListedEntries.joined([*parts]), *map(np.concatenate, (counts, loglik))
-        np.add.at(self._large.reshape(-1), listed.gene * len(CLASS_STARTS) + class_of(y), 1)
+        np.add.at(
+            self._large.reshape(-1), listed.gene * len(CLASS_STARTS) + class_of(y), np.uint32(1)
+        )
         # A count's upper tail is at least its own probability. Impossible ones are told apart.
         unlikely = (log_p < np.log(EXTREME)) & (log_p > -np.inf) & (y > listed.mean)
         listed = listed.only(unlikely)
@@ -99,7 +101,7 @@ class ShapeSums(Accumulator):
     @property
     def observed(self) -> np.ndarray:
         """The cells in each class of counts, [genes, classes]."""
-        cells = self._large.copy()
+        cells = self._large.astype(np.int64)
         cells[:, : SINGLE_COUNTS + 1] = self._sums[OBSERVED:EXPECTED, : self._genes].T
         return cells
 

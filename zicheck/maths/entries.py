@@ -194,7 +194,7 @@ def _redo_in_float64(
                 zero, positive = exp_and_complement(power * -1.0)
                 not_extra = (1.0 - extra) * zero
                 value = _fold(extra + not_extra, (1.0 - extra) * positive)
-                tiny = (absolute(value) < _LEAST_FLOAT32) & (mu > 0)
+                tiny = (absolute(value) < _LEAST_FLOAT32) & (mu > 0) & (extra < 1)
                 if mask_bits(tiny | (zero < _LEAST_FLOAT32)):
                     return False
                 store(mus, k, LANES, value)

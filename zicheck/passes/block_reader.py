@@ -19,6 +19,8 @@ from zicheck.passes.sampling import RUN
 BLOCK_ENTRIES = 2**22
 
 _MOST_BLOCK_CELLS = 4_096
+# Tall blocks save time only on a large input, so a small one is not held in memory whole.
+_LEAST_BLOCKS, _SMALL_BLOCK_ENTRIES = 16, 2**19
 _DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should stay in the cache
 _BYTES_PER_ENTRY = 24  # of a block with all that is computed from it
 _TASKS = 16
@@ -58,8 +60,9 @@ class BlockReader:
     def block_cells(self) -> int:
         allowed = self.memory // 8 // _BYTES_PER_ENTRY
         room = _DRAWN_BLOCK_ENTRIES if self.draws_parameters else allowed
-        entries = min(BLOCK_ENTRIES, room)
-        return min(max(entries // self.counts.shape[1], 1), _MOST_BLOCK_CELLS)
+        cells, genes = self.counts.shape
+        share = max(cells * genes // _LEAST_BLOCKS, _SMALL_BLOCK_ENTRIES)
+        return min(max(min(BLOCK_ENTRIES, room, share) // genes, 1), _MOST_BLOCK_CELLS)
 
     @property
     def block_bytes(self) -> int:
