@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from multiprocessing import get_context
 
 from verification import (
+    ablation,
     binning,
     blind_spots,
     builtin_means,
@@ -20,6 +21,7 @@ from verification import (
     scvi_likelihoods,
     scvi_retraining,
     shape,
+    stability,
 )
 from verification.study import Study
 from zicheck.options import Options
@@ -28,6 +30,8 @@ PARTS = {
     "false_calls": false_calls.measure,
     "coverage": coverage.measure,
     "planted": planted.measure,
+    "stability": stability.measure,
+    "ablation": ablation.measure,
     "causes": causes.measure,
     "likelihood": likelihood.measure,
     "shape": shape.measure,

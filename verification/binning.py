@@ -15,7 +15,7 @@ GENES, MEANS, PIS = 40, (0.1, 1_000), (0, 0, 0.02, 0.1, 0.3)
 
 
 def _lr_and_pi(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    regression, nb, _ = trim_outliers(rows)
+    regression, nb, _ = trim_outliers(rows, 0.1)
     zinb = regression.inflate(nb)
     return 2 * (zinb.loglik - nb.loglik), zinb.pi
 

@@ -20,7 +20,7 @@ def layout_of(counts):
 
 
 def fits(rows):
-    regression, nb, set_aside = trim_outliers(rows)
+    regression, nb, set_aside = trim_outliers(rows, 0.1)
     zinb = regression.inflate(nb)
     lr = 2 * (zinb.loglik - nb.loglik)
     return set_aside, lr, np.array([zinb.pi, *pi_interval(regression, nb, zinb)])

@@ -42,8 +42,8 @@ def test_a_new_family_needs_only_its_own_class():
 def test_outliers_are_those_of_the_family_given():
     counts = reference.draw_counts(np.random.default_rng(0), np.full((1, 2_000), 5.0), 1.0)
     rows = Rows.of_cells(counts, np.ones(2_000))
-    assert trim_outliers(rows, NB).set_aside[0] <= 1
-    assert trim_outliers(rows, POISSON).set_aside[0] > 50
+    assert trim_outliers(rows, 0.1, NB).set_aside[0] <= 1
+    assert trim_outliers(rows, 0.1, POISSON).set_aside[0] > 50
 
 
 def test_drawn_counts_follow_the_fit():

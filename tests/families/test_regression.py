@@ -53,7 +53,7 @@ def test_outliers_are_set_aside_and_the_fit_forgets_them():
     counts, offset = rng.poisson(2.0, (1, 2_000)), np.ones(2_000)
     counts[0, :3] = 60, 90, 400
     rows, rest = Rows.of_cells(counts, offset), Regression(Rows.of_cells(counts[:, 3:], offset[3:]))
-    regression, nb, set_aside = trim_outliers(rows)
+    regression, nb, set_aside = trim_outliers(rows, 0.1)
     assert set_aside.tolist() == [3]
     assert np.flatnonzero(regression.rows.weights[0] == 0).tolist() == [0, 1, 2]
     assert nb.loglik == pytest.approx(rest.fit(rest.first_guess()).loglik, abs=1e-3)

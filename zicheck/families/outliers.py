@@ -12,7 +12,6 @@ from zicheck.families.rows import Rows
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES
 
 _ROUNDS = 3
-_EXPECTED_BY_CHANCE = 0.1  # outliers per gene
 
 
 class Trimmed(NamedTuple):
@@ -21,11 +20,14 @@ class Trimmed(NamedTuple):
     set_aside: np.ndarray  # the number of counts, for each gene
 
 
-def trim_outliers(rows: Rows, family: Family = NB) -> Trimmed:
-    """Fits the offset alone, sets aside the counts in the fit's far upper tail, and repeats."""
+def trim_outliers(rows: Rows, by_chance: float, family: Family = NB) -> Trimmed:
+    """Fits the offset alone, sets aside the counts in the fit's far upper tail, and repeats.
+
+    The tail is so far out that the family itself would put `by_chance` counts of a gene there.
+    """
     regression, set_aside = Regression(rows), np.zeros(len(rows))
     fit = regression.fit(regression.first_guess(), family)
-    level = _EXPECTED_BY_CHANCE / np.maximum(rows.weights.sum(axis=1), 1)
+    level = by_chance / np.maximum(rows.weights.sum(axis=1), 1)
     # Tail probabilities are costly, and are only that small so many standard deviations out.
     least_z = np.maximum(-ndtri(level) - 1, 0)
     changed = np.arange(len(rows))

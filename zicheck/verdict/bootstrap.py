@@ -25,25 +25,30 @@ def bootstrap(evidence: Evidence, subject: Subject) -> Evidence:
 
 
 def _upper_tails(
-    batch: Batch, corrections: Corrections, _: Thresholds, replicates: int, seed: int
+    batch: Batch, corrections: Corrections, thresholds: Thresholds, replicates: int, seed: int
 ) -> Evidence:
     """On the means of the test that stands."""
     evidence, tails = batch.evidence, []
     means = [batch.means, *corrections.in_turn(batch.fold, batch.counts, batch.means)]
     for row, (gene, number) in enumerate(zip(evidence.gene, evidence.corrections, strict=True)):
         rng = np.random.default_rng([seed, gene])
-        tails.append(_upper_tail(batch.counts[[row]], means[number][[row]], replicates, rng))
+        counts, own = batch.counts[[row]], means[number][[row]]
+        tails.append(_upper_tail(counts, own, thresholds, replicates, rng))
     return evidence.updated(np.arange(len(tails)), bootstrap_p=tails)
 
 
 def _upper_tail(
-    counts: np.ndarray, means: np.ndarray, replicates: int, rng: np.random.Generator
+    counts: np.ndarray,
+    means: np.ndarray,
+    thresholds: Thresholds,
+    replicates: int,
+    rng: np.random.Generator,
 ) -> float:
-    observed = Refit.of_cells(counts, means)
+    observed = Refit.of_cells(counts, means, thresholds)
     as_large, step = 0, max(1, _ENTRIES_AT_ONCE // counts.size)
     for start in range(0, replicates, step):
         repeated = means.repeat(min(step, replicates - start), axis=0)
         drawn = NB.draw(rng, repeated * observed.nb_scale, observed.nb)
-        as_large += int((Refit.of_cells(drawn, repeated).lr >= observed.lr[0]).sum())
+        as_large += int((Refit.of_cells(drawn, repeated, thresholds).lr >= observed.lr[0]).sum())
         advance(0)  # which lets Ctrl-C in
     return (1 + as_large) / (1 + replicates)

@@ -29,12 +29,12 @@ def name_causes(evidence: Evidence, subject: Subject) -> Evidence:
     return subject.on_cells(_trace_surplus, evidence, traced)
 
 
-def _trace_surplus(batch: Batch, corrections: Corrections, _: Thresholds) -> Evidence:
+def _trace_surplus(batch: Batch, corrections: Corrections, thresholds: Thresholds) -> Evidence:
     """A covariate is the cause if, with theta as given, the corrected means halve the surplus.
 
     A larger dispersion would absorb it too, but `dispersion` would then be the wrong advice.
     """
-    evidence, refits = batch.evidence, refit_in_turn(batch, corrections)
+    evidence, refits = batch.evidence, refit_in_turn(batch, corrections, thresholds)
     before, after = (
         refit.expected_zeros(refit.nb_scale, evidence.given_alpha)[0]
         for refit in (refits[0], refits[-1])

@@ -31,13 +31,14 @@ class Corrections:
 
     @property
     def causes(self) -> list[str]:
-        return [LIBRARY_SIZE, *(labels.cause for labels in self.annotations), CELL_STRUCTURE]
+        """Annotations come first: where many genes shift with one, library size shifts too."""
+        return [*(labels.cause for labels in self.annotations), LIBRARY_SIZE, CELL_STRUCTURE]
 
     def in_turn(self, fold: int, counts: np.ndarray, means: np.ndarray) -> Iterator[np.ndarray]:
         """The means after each of `causes`; a difference that is only noise is shrunk away."""
         counts, means = (np.ascontiguousarray(values.T, np.float32) for values in (counts, means))
         means = means * (counts.sum(axis=0) / np.maximum(means.sum(axis=0), 1e-30))
-        for labels in [self._library_bins(fold), *self.annotations]:
+        for labels in [*self.annotations, self._library_bins(fold)]:
             groups = Memberships.of_labels(labels.codes, labels.groups)
             means = means * np.divide(*shrunk_sums(groups, counts, means))[labels.codes]
             yield means.T

@@ -1,6 +1,7 @@
-"""Step 3: an excess must survive library size, the annotations and other genes' cell states."""
+"""Step 3: an excess must survive the annotations, library size and other genes' cell states."""
 
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -21,11 +22,12 @@ def correct_the_means(evidence: Evidence, subject: Subject) -> Evidence:
     return subject.on_cells(_keep_smallest_ratio, evidence, chosen)
 
 
-def refit_in_turn(batch: Batch, corrections: Corrections) -> list[Refit]:
+def refit_in_turn(batch: Batch, corrections: Corrections, thresholds: Thresholds) -> list[Refit]:
     """On the decoder's means, and then after each correction."""
     corrected = corrections.in_turn(batch.fold, batch.counts, batch.means)
-    given = Refit.of_cells(batch.counts, batch.means)
-    return [given, *(Refit.of_cells(batch.counts, means) for means in corrected)]
+    return [
+        Refit.of_cells(batch.counts, means, thresholds) for means in chain([batch.means], corrected)
+    ]
 
 
 def main_cause(refits: list[Refit], corrections: Corrections) -> np.ndarray:
@@ -37,7 +39,7 @@ def main_cause(refits: list[Refit], corrections: Corrections) -> np.ndarray:
 def _keep_smallest_ratio(
     batch: Batch, corrections: Corrections, thresholds: Thresholds
 ) -> Evidence:
-    evidence, refits = batch.evidence, refit_in_turn(batch, corrections)
+    evidence, refits = batch.evidence, refit_in_turn(batch, corrections, thresholds)
     ratios = np.array([refit.lr for refit in refits])
     smallest = ratios.argmin(axis=0)
     for number in np.unique(smallest[smallest > 0]).tolist():

@@ -16,8 +16,8 @@ def compare_zinb_with_nb(evidence: Evidence, subject: Subject) -> Evidence:
     return subject.on_rows(_compare, evidence)
 
 
-def _compare(rows: Rows, evidence: Evidence, _: Thresholds) -> Evidence:
-    refit, genes = Refit.of_rows(rows), np.arange(len(rows))
+def _compare(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
+    refit, genes = Refit.of_rows(rows, thresholds), np.arange(len(rows))
     as_given = refit.expected_zeros(np.ones(len(rows)), evidence.given_alpha)[0]
     rescaled, rescaled_variance = refit.expected_zeros(refit.nb_scale, evidence.given_alpha)
     zeros, variance = refit.expected_zeros(refit.nb_scale, refit.nb.alpha)

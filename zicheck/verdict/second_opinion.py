@@ -20,7 +20,7 @@ from zicheck.verdict.zero_test import Refit
 def ask_the_builtin_model(evidence: Evidence, subject: Subject) -> Evidence:
     if not (subject.run.decoder.info.saw_own_counts and subject.run.has_library):
         return evidence
-    weak, foretold = _weak_calls(evidence, subject), _foretold_zeros(evidence, subject)
+    weak, foretold = _weak_calls(evidence, subject), _foretold_zeros(evidence, subject.thresholds)
     task = partial(_compare_opinions, calls=evidence.gene[weak], tested=len(evidence.gene))
     return subject.on_cells(task, evidence, weak | foretold)
 
@@ -32,19 +32,14 @@ def _weak_calls(evidence: Evidence, subject: Subject) -> np.ndarray:
     return is_excess(evidence, thresholds) & (abundant | ~strong)
 
 
-def _foretold_zeros(evidence: Evidence, subject: Subject) -> np.ndarray:
+def _foretold_zeros(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
     """Cleared genes with many zeros, where the decoder's means tell in which cells."""
-    thresholds, margins = subject.thresholds, subject.margins
-    foretold = (
+    return (
         (evidence.zero_share >= thresholds.clear_pi)
         & (evidence.zero_variance_explained >= thresholds.zero_variance_explained)
         & (evidence.pi_high < thresholds.clear_pi)
         & ~is_excess(evidence, thresholds)
     )
-    # Means that foretell most genes' zeros know something that no bottleneck could carry.
-    zeros = 1 - margins.nonzeros / margins.cells
-    with_zeros = (zeros >= thresholds.clear_pi) & (margins.means >= thresholds.min_mean)
-    return foretold & (foretold.sum() <= max(thresholds.most_learnt_genes, with_zeros.sum() / 2))
 
 
 def _compare_opinions(
@@ -54,7 +49,7 @@ def _compare_opinions(
     evidence = batch.evidence
     # A mean of exactly 0 says that the gene was not measured in that cell.
     means = corrections.builtin_means(batch.fold, batch.counts) * (batch.means > 0)
-    refit = Refit.of_cells(batch.counts, means)
+    refit = Refit.of_cells(batch.counts, means, thresholds)
     p, called = boundary_p(refit.lr), np.isin(evidence.gene, calls)
     lost = called & (p > thresholds.explained_p)
     hidden = ~called & (p < thresholds.fdr / tested) & (refit.zinb.pi >= thresholds.clear_pi)

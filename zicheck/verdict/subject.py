@@ -20,6 +20,7 @@ from zicheck.passes.run import Run
 from zicheck.verdict.corrections import Corrections, Labels
 from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.thresholds import Thresholds
+from zicheck.verdict.zero_test import pooled_rows
 
 _MOST_BATCH_ENTRIES, _BYTES_PER_ENTRY = 2**19, 100
 
@@ -155,7 +156,7 @@ def _in_gene_order(before: Evidence, parts: list[Evidence]) -> Evidence:
 
 def _pool_and_run(shared: tuple[RowTask, Thresholds], batch: Batch) -> Evidence:
     task, thresholds = shared
-    rows = CountTable.of_cells(batch.counts, batch.means).rows(np.arange(len(batch.counts)))
+    rows = pooled_rows(batch.counts, batch.means)
     advance(len(rows))
     return task(rows, batch.evidence, thresholds)
 

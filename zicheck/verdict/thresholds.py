@@ -19,6 +19,9 @@ class Thresholds:
     # A gene needs this many counts of 3 or more. Its scale and theta can match any numbers of
     # ones and twos, so only larger counts tell extra zeros from dispersion.
     least_large_counts: int = 3
+    # Counts are set aside where the NB expects only this many in a gene. A few large counts would
+    # otherwise lower theta, and hide extra zeros.
+    outliers_by_chance: float = 0.1
     # Other means have explained a gene's zeros once p is above this. It is not adjusted for the
     # number of genes, since the gene has passed that test already.
     explained_p: float = 0.01
@@ -31,8 +34,6 @@ class Thresholds:
     abundant_share: float = 0.01
     # Where an scVI had learnt a gene's extra zeros, P(0) held 0.3 of their variance or more.
     zero_variance_explained: float = 0.25
-    # An autoencoder learns the zeros of no more genes than it has latent dimensions.
-    most_learnt_genes: int = 10
     # A smaller surplus of zeros per cell is not worth a search for its covariate.
     least_traced_surplus: float = 0.005
     # `no_excess` for the whole needs this many assessed genes, and this share of the tested ones.

@@ -1,8 +1,7 @@
 """Step 4: an excess must survive a theta that grows with the mean.
 
-In tissue, cells with a low predicted mean are a mix of those where the gene is on and off. They
-vary more than one theta for all cells allows, and their zeros pass for extra ones. True extra
-zeros also fall on the cells with the highest means.
+In tissue, the cells with the highest means vary least. One theta for all cells follows them, and
+then leaves too many of the other cells' zeros to pi.
 """
 
 from dataclasses import replace
@@ -26,7 +25,7 @@ def let_theta_vary(evidence: Evidence, subject: Subject) -> Evidence:
 
 def _refit(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
     """The new test stands where it fits clearly better, and has the smaller likelihood ratio."""
-    constant = Refit.of_rows(rows)
+    constant = Refit.of_rows(rows, thresholds)
     regression = constant.regression
     inflated = regression.fit(constant.zinb, ZERO_INFLATED_VARYING_THETA)
     gain = 2 * (inflated.loglik - constant.zinb.loglik)

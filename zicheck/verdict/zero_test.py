@@ -13,8 +13,14 @@ from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
 from zicheck.maths.likelihood import OFFSET
 from zicheck.verdict.evidence import ZeroTest
+from zicheck.verdict.thresholds import Thresholds
 
 _POISSON_ALPHA = 1e-9
+
+
+def pooled_rows(counts: np.ndarray, means: np.ndarray) -> Rows:
+    """Both are [genes, cells]."""
+    return CountTable.of_cells(counts, means).rows(np.arange(len(counts)))
 
 
 @dataclass(frozen=True)
@@ -27,14 +33,13 @@ class Refit:
     set_aside: np.ndarray
 
     @classmethod
-    def of_rows(cls, rows: Rows) -> "Refit":
-        regression, nb, set_aside = trim_outliers(rows)
+    def of_rows(cls, rows: Rows, thresholds: Thresholds) -> "Refit":
+        regression, nb, set_aside = trim_outliers(rows, thresholds.outliers_by_chance)
         return cls(regression, nb, regression.inflate(nb), set_aside)
 
     @classmethod
-    def of_cells(cls, counts: np.ndarray, means: np.ndarray) -> "Refit":
-        """Both are [genes, cells]."""
-        return cls.of_rows(CountTable.of_cells(counts, means).rows(np.arange(len(counts))))
+    def of_cells(cls, counts: np.ndarray, means: np.ndarray, thresholds: Thresholds) -> "Refit":
+        return cls.of_rows(pooled_rows(counts, means), thresholds)
 
     @property
     def lr(self) -> np.ndarray:
