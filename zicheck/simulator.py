@@ -167,7 +167,8 @@ class Tissue:
     ) -> tuple[np.ndarray, pd.DataFrame]:
         """Each type's means [types, genes], and the table of the genes."""
         level, theta = (
-            np.exp(rng.uniform(*np.log(bounds), self.genes)) for bounds in (self.means, self.thetas)
+            np.exp(rng.uniform(np.log(low), np.log(high), self.genes))
+            for low, high in (self.means, self.thetas)
         )
         shape, lineage = (len(shares), self.genes), np.arange(len(shares)) % _LINEAGES
         effect = rng.normal(0, 0.7, (_LINEAGES, self.genes))[lineage] + rng.normal(0, 0.3, shape)

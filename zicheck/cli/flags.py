@@ -58,7 +58,7 @@ _PANELS = {
     },
     "Thresholds of the verdict": {
         "fdr": Flag("The false discovery rate.", "X"),
-        "min_mean": Flag("Test only genes with at least this mean.", "X"),
+        "min_mean": Flag("Test genes whose counts lie mostly in cells with this mean.", "X"),
         "min_nonzero": Flag("Test only genes non-zero in this many cells.", "N"),
         "min_pi": Flag("An excess needs a pi of at least this.", "X"),
         "min_extra_zeros": Flag("An excess needs this many extra zeros.", "N"),

@@ -10,7 +10,7 @@ import pandas as pd
 from zicheck.errors import InputError, listing
 from zicheck.inputs.orientation import ask_orientation
 from zicheck.matching import match_names
-from zicheck.readers.source import Axis, Element, Kind, Source, as_text, describe_shape
+from zicheck.readers.source import Axis, Element, InputFile, Kind, as_text, describe_shape
 from zicheck.storage.matrices import Matrix, dense, in_memory
 from zicheck.storage.rearranged import selected, transposed
 from zicheck.storage.resources import Budget
@@ -24,7 +24,7 @@ _OTHER_NAMES = re.compile(
 class Dimension:
     """The cells or the genes of the counts, and those of them that are checked."""
 
-    def __init__(self, kind: Kind, axis: Axis, source: Source | None, budget: Budget) -> None:
+    def __init__(self, kind: Kind, axis: Axis, source: InputFile | None, budget: Budget) -> None:
         self.kind = kind
         self.axis = axis
         self.kept: np.ndarray | None = None  # positions in the counts; None is all

@@ -10,7 +10,7 @@ from zicheck import limits
 from zicheck.decoders.stored import Labels
 from zicheck.errors import InputError, listing
 from zicheck.maths.margins import read_clean_counts
-from zicheck.readers.source import Element, Source, describe_shape
+from zicheck.readers.source import Element, InputFile, describe_shape
 from zicheck.storage.matrices import Matrix, compressed, dense, not_counts, sparse_block
 from zicheck.storage.rearranged import pieces
 from zicheck.storage.resources import Budget
@@ -39,7 +39,7 @@ def holds_counts(element: Element, budget: Budget) -> bool:
     return bool(sample.any()) and not not_counts(sample).any()
 
 
-def counts_advice(source: Source, wrong: Element, budget: Budget) -> str:
+def counts_advice(source: InputFile, wrong: Element, budget: Budget) -> str:
     """Names the elements that do hold counts."""
     others = []
     for each in source.matrices:
@@ -53,7 +53,7 @@ def counts_advice(source: Source, wrong: Element, budget: Budget) -> str:
     return f"Counts seem to be in {listing(others)}: give --counts {shlex.quote(others[0])}."
 
 
-def default_counts(source: Source, budget: Budget) -> Element:
+def default_counts(source: InputFile, budget: Budget) -> Element:
     assays = {
         name: found
         for name, paths in source.assays.items()
@@ -78,7 +78,9 @@ def default_counts(source: Source, budget: Budget) -> Element:
     return chosen[0] if chosen else next(iter(assays.values()))[0]
 
 
-def check_counts(source: Source | None, element: Element, has_means: bool, budget: Budget) -> None:
+def check_counts(
+    source: InputFile | None, element: Element, has_means: bool, budget: Budget
+) -> None:
     """Refuses an element whose type, shape or first values are not those of counts."""
 
     def refuse(problem: str, cause: str = "") -> InputError:

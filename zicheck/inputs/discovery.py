@@ -9,7 +9,7 @@ from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
 from zicheck.inputs.references import Files
 from zicheck.options import Options, flag
-from zicheck.readers.source import Axis, Element, Source
+from zicheck.readers.source import Axis, Element, InputFile
 
 _NAMES = {
     "mean": ("mu", "px_rate", "decoder_mean"),
@@ -46,7 +46,7 @@ def may_be_parameter(element: Element) -> bool:
     return element.numeric and [axis.kind for axis in element.axes] != ["cells"]
 
 
-def only_element(option: str, source: Source) -> Element:
+def only_element(option: str, source: InputFile) -> Element:
     """The element to use when an option names only a file."""
     usable = [each for each in source.elements if each.numeric or option in ("held_out", "by")]
     named = [e for e in usable if option in (role_by_name(e), e.name.lower())]

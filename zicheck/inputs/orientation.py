@@ -8,7 +8,7 @@ import numpy as np
 from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError, listing
 from zicheck.readers.headings import gene_likeness, is_about_cells
-from zicheck.readers.source import Axis, Element, Source, describe_shape, folded
+from zicheck.readers.source import Axis, Element, InputFile, describe_shape, folded
 from zicheck.readers.tables import TableHints
 from zicheck.storage.resources import Budget
 
@@ -18,7 +18,7 @@ _LEAST_COLUMNS = 8  # a data frame of fewer holds genes, as so few cells could s
 
 def genes_in_rows(
     counts: Element,
-    source: Source | None,
+    source: InputFile | None,
     hints: TableHints,
     parameters: list[Element],
     model_genes: np.ndarray | None,

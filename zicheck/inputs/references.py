@@ -11,7 +11,7 @@ from zicheck.options import Options, flag
 from zicheck.readers.formats import open_source
 from zicheck.readers.loose_arrays import with_squares_turned
 from zicheck.readers.objects import object_element, read_object
-from zicheck.readers.source import Element, Source, folded
+from zicheck.readers.source import Element, InputFile, folded
 from zicheck.readers.tables import TableHints
 from zicheck.storage.resources import Budget
 
@@ -58,10 +58,10 @@ class Files:
         if isinstance(data, str | os.PathLike):
             self._by_path[Path(data).expanduser().resolve()] = self.main
 
-    def _oriented(self, source: Source) -> Source:
+    def _oriented(self, source: InputFile) -> InputFile:
         return with_squares_turned(source) if self.hints.genes_in == "rows" else source
 
-    def source_of(self, element: Element) -> Source | None:
+    def source_of(self, element: Element) -> InputFile | None:
         return next((each for each in self.sources if each.place == element.origin), None)
 
     def describe(self, element: Element) -> str:
@@ -71,7 +71,7 @@ class Files:
     def contents(self, element: Element) -> str:
         return (self.source_of(element) or self.main).contents()
 
-    def open(self, name: str, option: str = "") -> Source:
+    def open(self, name: str, option: str = "") -> InputFile:
         path = Path(name).expanduser().resolve()
         if path not in self._by_path:
             hints = self.hints if option == "counts" else None
@@ -83,7 +83,7 @@ class Files:
         self,
         option: str,
         value: Any,
-        default: Callable[[Source], Element],
+        default: Callable[[InputFile], Element],
         suits: Callable[[Element], bool] = lambda element: True,
     ) -> Element:
         """`default` chooses when only a file is named; `suits`, among elements of one name."""
@@ -123,7 +123,7 @@ def is_called(element: Element, name: str) -> bool:
 
 
 def find(
-    source: Source, name: str, suits: Callable[[Element], bool] = lambda element: True
+    source: InputFile, name: str, suits: Callable[[Element], bool] = lambda element: True
 ) -> Element | None:
     """By its path, or by a bare name that only one element has."""
     path = name.strip("/")

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from zicheck.errors import InputError
-from zicheck.readers.source import Axis, Element, Kind, Source, describe_shape
+from zicheck.readers.source import Axis, Element, InputFile, Kind, describe_shape
 from zicheck.readers.trees import (
     Store,
     attribute,
@@ -41,17 +41,17 @@ def is_anndata(root: Any) -> bool:
     return all(name in root and is_table(root[name]) for name in ("obs", "var"))
 
 
-def read_anndata(store: Store, root: Any, format: str) -> Source:
+def read_anndata(store: Store, root: Any, format: str) -> InputFile:
     lookup = partial(_unlisted, store)
     if "mod" not in root:
         elements = list(_elements(store, root, ""))
-        return Source(store.place, format, elements, {"": COUNTS_PATHS}, lookup=lookup)
+        return InputFile(store.place, format, elements, {"": COUNTS_PATHS}, lookup=lookup)
     modalities = dict(_members(store, root["mod"]))
     elements = [e for name, g in modalities.items() for e in _elements(store, g, f"mod/{name}/")]
     cells, columns = _table(store, "obs", root["obs"], "cells")
     elements += [*columns, *_per_row(store, _folder(store, root, "", "obsm"), cells)]
     assays = modality_assays(list(modalities))
-    return Source(store.place, format.replace("h5ad", "h5mu"), elements, assays, lookup=lookup)
+    return InputFile(store.place, format.replace("h5ad", "h5mu"), elements, assays, lookup=lookup)
 
 
 def modality_assays(modalities: list[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from zicheck.errors import listing
-from zicheck.readers.source import Axis, Element, Source, as_text, type_name
+from zicheck.readers.source import Axis, Element, InputFile, as_text, type_name
 from zicheck.readers.trees import (
     SPARSE_PARTS,
     Store,
@@ -34,9 +34,9 @@ def is_cellranger(store: Store, root: Any) -> bool:
     return bool(_matrix_groups(store, root))
 
 
-def read_cellranger(store: Store, root: Any) -> Source:
+def read_cellranger(store: Store, root: Any) -> InputFile:
     """Version 3 has one group, `matrix`; version 2 has one for each genome."""
-    source = Source(store.place, "cellranger-h5", [])
+    source = InputFile(store.place, "cellranger-h5", [])
     for name, group in _matrix_groups(store, root).items():
         symbols, ids = ("name", "id") if "features" in group else ("gene_names", "genes")
         table = f"{name}/features" if "features" in group else name
@@ -56,7 +56,7 @@ def read_cellranger(store: Store, root: Any) -> Source:
 
 
 def add_features(
-    source: Source, whole: Element, columns: dict[str, pd.Series], budget: Budget
+    source: InputFile, whole: Element, columns: dict[str, pd.Series], budget: Budget
 ) -> None:
     """Adds the genes of `whole` under its own path, and each other type of feature below it."""
     cells, features = whole.axes

@@ -13,7 +13,7 @@ from zicheck.readers.hdf5 import read_hdf5
 from zicheck.readers.matrix_market import read_matrix_market
 from zicheck.readers.numpy_files import read_npy, read_npz
 from zicheck.readers.objects import read_object
-from zicheck.readers.source import Source
+from zicheck.readers.source import InputFile
 from zicheck.readers.tables import TableHints, read_table
 from zicheck.storage.resources import Budget, reading
 
@@ -28,7 +28,7 @@ _NOT_READ = {
 }
 
 
-def open_source(data: Any, budget: Budget, hints: TableHints | None = None) -> Source:
+def open_source(data: Any, budget: Budget, hints: TableHints | None = None) -> InputFile:
     """`data` is a path, "-" for standard input, or an object in memory."""
     if not isinstance(data, str | os.PathLike):
         return read_object(data, budget)
@@ -45,7 +45,7 @@ def open_source(data: Any, budget: Budget, hints: TableHints | None = None) -> S
             return source or read_table(place, stream, hints, budget)
 
 
-def _read_binary(place: str, path: Path, start: bytes, budget: Budget) -> Source | None:
+def _read_binary(place: str, path: Path, start: bytes, budget: Budget) -> InputFile | None:
     name = path.name.lower()
     if h5py.is_hdf5(path):
         return read_hdf5(place, path, budget)
@@ -70,7 +70,7 @@ def _read_binary(place: str, path: Path, start: bytes, budget: Budget) -> Source
     raise InputError(place, "is a zip archive of neither zarr nor NumPy arrays", "Unpack it first.")
 
 
-def _read_folder(place: str, path: Path, budget: Budget) -> Source:
+def _read_folder(place: str, path: Path, budget: Budget) -> InputFile:
     if any((path / mark).exists() for mark in _ZARR_MARKS):
         return _read_zarr(place, path, budget)
     for depth in ("", "*/"):
@@ -80,7 +80,7 @@ def _read_folder(place: str, path: Path, budget: Budget) -> Source:
     raise InputError(place, problem, "Name the file that holds the counts.")
 
 
-def _read_zarr(place: str, path: Path, budget: Budget) -> Source:
+def _read_zarr(place: str, path: Path, budget: Budget) -> InputFile:
     from zicheck.readers.zarr_store import read_zarr  # slow to import, and seldom needed
 
     return read_zarr(place, path, budget)

@@ -11,13 +11,13 @@ from zicheck.readers.cellranger import is_cellranger, read_cellranger
 from zicheck.readers.loom import is_loom, read_loom
 from zicheck.readers.loose_arrays import loose_source
 from zicheck.readers.seurat import is_seurat, read_seurat
-from zicheck.readers.source import Axis, Element, Source
+from zicheck.readers.source import Axis, Element, InputFile
 from zicheck.readers.trees import node_element, shape_of
 from zicheck.storage.hdf5_arrays import Hdf5Store
 from zicheck.storage.resources import Budget
 
 
-def read_hdf5(place: str, path: Path, budget: Budget) -> Source:
+def read_hdf5(place: str, path: Path, budget: Budget) -> InputFile:
     store = Hdf5Store(place, path, budget)
     with store.open() as root:
         if is_anndata(root):

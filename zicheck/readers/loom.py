@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zicheck.readers.source import Axis, Kind, Source
+from zicheck.readers.source import Axis, InputFile, Kind
 from zicheck.readers.trees import Store, is_array, named_axis, node_element
 
 _TABLES: dict[Kind, tuple[str, tuple[str, ...]]] = {
@@ -15,7 +15,7 @@ def is_loom(root: Any) -> bool:
     return all(name in root for name in ("matrix", "row_attrs", "col_attrs"))
 
 
-def read_loom(store: Store, root: Any) -> Source:
+def read_loom(store: Store, root: Any) -> InputFile:
     axes, columns = [], []
     for size, (kind, (table, titles)) in zip(root["matrix"].shape, _TABLES.items(), strict=True):
         arrays = {name: n for name, n in store.children(root[table]).items() if is_array(n)}
@@ -38,4 +38,4 @@ def read_loom(store: Store, root: Any) -> Source:
         for path, node in nodes.items()
         if is_array(node) and node.shape == root["matrix"].shape
     ]
-    return Source(store.place, "loom", matrices + columns, {"": ("layers/counts", "matrix")})
+    return InputFile(store.place, "loom", matrices + columns, {"": ("layers/counts", "matrix")})

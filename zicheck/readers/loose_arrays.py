@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from zicheck.readers.source import Axis, Element, Kind, Source
+from zicheck.readers.source import Axis, Element, InputFile, Kind
 from zicheck.storage.resources import Budget
 
 _NAMES: Mapping[Kind, tuple[str, ...]] = {
@@ -14,7 +14,7 @@ _NAMES: Mapping[Kind, tuple[str, ...]] = {
 _COUNTS = ("counts", "x", "raw_counts", "count", "umis", "umi")
 
 
-def loose_source(place: str, format: str, elements: list[Element], budget: Budget) -> Source:
+def loose_source(place: str, format: str, elements: list[Element], budget: Budget) -> InputFile:
     """Gives the elements the names that lie beside them, where the sizes agree."""
     cells, genes = (_named_axis(elements, kind, budget) for kind in _NAMES)
     # Beside a square matrix, a length does not tell whether a column is about cells or genes.
@@ -23,7 +23,7 @@ def loose_source(place: str, format: str, elements: list[Element], budget: Budge
         each if each.shape in sides else replace(each, axes=_axes(each, cells, genes))
         for each in elements
     ]
-    source = Source(place, format, elements, loose=True)
+    source = InputFile(place, format, elements, loose=True)
     matrices = [each for each in source.matrices if len(each.axes) == 2]
     groups: dict[str, list[str]] = {}
     for name in _COUNTS:
@@ -34,7 +34,7 @@ def loose_source(place: str, format: str, elements: list[Element], budget: Budge
     return source
 
 
-def with_squares_turned(source: Source) -> Source:
+def with_squares_turned(source: InputFile) -> InputFile:
     """For --genes-in rows: a square matrix fits its names either way, so it needs turning."""
     if source.loose:
         source.elements = [

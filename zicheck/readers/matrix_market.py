@@ -15,7 +15,7 @@ from zicheck.readers.cellranger import add_features
 from zicheck.readers.delimited import MISSING
 from zicheck.readers.headings import gene_likeness
 from zicheck.readers.name_lists import lists_beside, read_list
-from zicheck.readers.source import Axis, Element, Source
+from zicheck.readers.source import Axis, Element, InputFile
 from zicheck.readers.text import open_text
 from zicheck.storage.matrices import Block, Matrix, in_memory
 from zicheck.storage.resources import Budget, damaged, reading
@@ -25,16 +25,16 @@ _READABLE = [[kind, "general"] for kind in ("integer", "unsigned-integer", "real
 _SYMBOL_HEADING = re.compile(r"(?i).*(name|symbol)s?")
 
 
-def read_matrix_market(place: str, path: Path, files: list[Path], budget: Budget) -> Source:
+def read_matrix_market(place: str, path: Path, files: list[Path], budget: Budget) -> InputFile:
     """`files` lie in or below `path`: one, or one for each genome or sample."""
-    source = Source(place, "mtx", [])
+    source = InputFile(place, "mtx", [])
     for file in files:
         name = file.name if file == path else str(file.relative_to(path))
         _add_matrix(source, name, file, budget)
     return source
 
 
-def _add_matrix(source: Source, name: str, file: Path, budget: Budget) -> None:
+def _add_matrix(source: InputFile, name: str, file: Path, budget: Budget) -> None:
     place = f"{source.place}:{name}"
     skipped, shape, entries = _header(place, file)
     genes, cells, turned = _names(place, file, shape)

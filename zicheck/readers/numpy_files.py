@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from zicheck.errors import InputError
 from zicheck.readers.loose_arrays import loose_source
-from zicheck.readers.source import Axis, Element, Source, as_series, type_name
+from zicheck.readers.source import Axis, Element, InputFile, as_series, type_name
 from zicheck.readers.trees import SPARSE_PARTS
 from zicheck.storage.arrays import FlatArray, MemoryArray, Shape
 from zicheck.storage.matrices import DenseMatrix, SparseMatrix, in_memory
@@ -47,7 +47,7 @@ class _NpyArray:
         return FlatArray(file, self.shape, self.dtype, self._offset).read(start, stop)
 
 
-def read_npy(place: str, path: Path, budget: Budget) -> Source:
+def read_npy(place: str, path: Path, budget: Budget) -> InputFile:
     with path.open("rb") as file:
         (shape, by_column, dtype), offset = _header(file), file.tell()
     if dtype.hasobject or len(shape) > 3:
@@ -66,10 +66,10 @@ def read_npy(place: str, path: Path, budget: Budget) -> Source:
         return transposed(place, stored, budget) if by_column else stored
 
     element = Element(place, "array", tuple(map(Axis, shape)), type_name(dtype), read)
-    return Source(place, "npy", [element], {"": ["array"]})
+    return InputFile(place, "npy", [element], {"": ["array"]})
 
 
-def read_npz(place: str, path: Path, budget: Budget) -> Source:
+def read_npz(place: str, path: Path, budget: Budget) -> InputFile:
     elements, loaders = [], {}
     with zipfile.ZipFile(path) as archive:
         for member in (name for name in archive.namelist() if name.endswith(".npy")):

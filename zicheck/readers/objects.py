@@ -12,7 +12,7 @@ from scipy import sparse
 
 from zicheck.errors import InputError
 from zicheck.readers.anndata_files import COUNTS_PATHS, modality_assays
-from zicheck.readers.source import Axis, Element, Source, type_name
+from zicheck.readers.source import Axis, Element, InputFile, type_name
 from zicheck.readers.trees import node_element, shape_of
 from zicheck.storage.hdf5_arrays import Hdf5Store
 from zicheck.storage.matrices import Matrix, in_memory
@@ -75,7 +75,7 @@ def _matrix(place: str, value: Any, budget: Budget) -> Matrix:
     return in_memory(place, value.tocsr())
 
 
-def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
+def read_object(data: Any, budget: Budget, place: str = "AnnData") -> InputFile:
     if isinstance(getattr(data, "mod", None), Mapping):
         return _read_mudata(data, budget)
     if not hasattr(data, "obs_names") or not hasattr(data, "layers"):
@@ -84,7 +84,7 @@ def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
         if element is None or not (element.numeric or len(element.axes) > 1):
             advice = 'Give one of those. A model goes in model=, and `raw` is counts="raw/X".'
             raise InputError(kind, "is no path, AnnData or matrix of numbers", advice)
-        return Source(element.origin, "array", [element], {"": ["X"]})
+        return InputFile(element.origin, "array", [element], {"": ["X"]})
     elements = list(_anndata_elements(place, data, budget))
 
     def lookup(path: str) -> Element | None:
@@ -95,10 +95,10 @@ def read_object(data: Any, budget: Budget, place: str = "AnnData") -> Source:
             value = value[key]
         return None if isinstance(value, Mapping) else object_element(place, path, value, budget)
 
-    return Source(place, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
+    return InputFile(place, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
 
 
-def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> Source:
+def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> InputFile:
     elements = [
         replace(element, path=f"mod/{name}/{element.path}")
         for name, modality in data.mod.items()
@@ -107,7 +107,7 @@ def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> Source:
     cells = Axis.named(data.obs_names, "cells")
     elements += _columns(place, "obs", data.obs, cells)
     elements += _arrays(place, "obsm", data.obsm, budget, (cells,))
-    return Source(place, "MuData", elements, modality_assays(list(data.mod)))
+    return InputFile(place, "MuData", elements, modality_assays(list(data.mod)))
 
 
 def _columns(place: str, table: str, frame: pd.DataFrame, axis: Axis) -> Iterator[Element]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zicheck.readers.source import Axis, Element, Source
+from zicheck.readers.source import Axis, Element, InputFile
 from zicheck.readers.trees import (
     Store,
     attribute,
@@ -31,9 +31,9 @@ def is_seurat(root: Any) -> bool:
     return "assays" in root and "cell.names" in root
 
 
-def read_seurat(store: Store, root: Any) -> Source:
+def read_seurat(store: Store, root: Any) -> InputFile:
     cells = named_axis(store, root["cell.names"], "cells")
-    source = Source(store.place, "h5seurat", [])
+    source = InputFile(store.place, "h5seurat", [])
     assays = store.children(root["assays"])
     for name, assay in assays.items():
         genes = named_axis(store, assay["features"], "genes")

@@ -90,7 +90,7 @@ class Element:
 
 
 @dataclass(eq=False)
-class Source:
+class InputFile:
     place: str
     format: str
     elements: list[Element]

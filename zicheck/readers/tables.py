@@ -11,7 +11,7 @@ from zicheck.errors import InputError, listing
 from zicheck.readers import long_tables, non_counts
 from zicheck.readers.delimited import MISSING, Grid, read_grid
 from zicheck.readers.headings import annotation_names, gene_likeness, is_heading_of_names
-from zicheck.readers.source import Axis, Element, Source, folded
+from zicheck.readers.source import Axis, Element, InputFile, folded
 from zicheck.readers.text import open_text
 from zicheck.storage.matrices import Matrix, in_memory, not_counts
 from zicheck.storage.resources import Budget
@@ -30,7 +30,7 @@ class TableHints:
     genes_in: str | None = None
 
 
-def read_table(place: str, stream: Any, hints: TableHints, budget: Budget) -> Source:
+def read_table(place: str, stream: Any, hints: TableHints, budget: Budget) -> InputFile:
     with open_text(place, stream) as text:
         grid = read_grid(place, text, budget)
     return _Table(place, grid, hints).source()
@@ -205,7 +205,7 @@ class _Table:
         numbers = numbers if len(self.columns) == numbers.shape[1] else numbers[:, self.columns]
         return in_memory(self.place, numbers)
 
-    def source(self) -> Source:
+    def source(self) -> InputFile:
         grid, header, rows, columns = self.grid, self.header, self._row_axis(), self._column_axis()
         listed = self.used
         if len(self.columns) > _LISTED_COLUMNS:
@@ -230,7 +230,7 @@ class _Table:
                 (self._column(int(at), rows) for at in np.flatnonzero(header == name)), None
             )
 
-        return Source(self.place, "table", elements, {"": ["table"]}, grid.notes, lookup)
+        return InputFile(self.place, "table", elements, {"": ["table"]}, grid.notes, lookup)
 
 
 def _labels(texts: np.ndarray) -> pd.Series:

@@ -13,12 +13,12 @@ import zarr
 
 from zicheck.errors import InputError
 from zicheck.readers.anndata_files import is_anndata, read_anndata
-from zicheck.readers.source import Source
+from zicheck.readers.source import InputFile
 from zicheck.storage.arrays import Array, CompressedArray
 from zicheck.storage.resources import Budget, Once, reading
 
 
-def read_zarr(place: str, path: Path, budget: Budget) -> Source:
+def read_zarr(place: str, path: Path, budget: Budget) -> InputFile:
     store = ZarrStore(place, path, budget)
     with store.open() as root:
         if not is_anndata(root):
