@@ -35,10 +35,12 @@ def group_tables(
     result: ResultData, genes: pd.DataFrame, order: np.ndarray, within: dict[str, np.ndarray]
 ) -> list[Table]:
     """`genes` holds the rows `order` of the result's table. Annotations come before depth."""
-    tables, summary, names = [], result.summary, familiar_names(genes)
+    tables, summary = [], result.summary
     for by, groups in cell_groups(result).items():
         judged = by == summary.get("within", {}).get("by")
         found = within if judged else _with_surplus(result, by, order)
+        named = np.unique([row for its in found.values() for row in its[:_NAMED_GENES]])
+        names = dict(zip(named, familiar_names(genes.loc[named]), strict=True))
         rows: list[list[str | Field]] = []
         for group in groups.to_dict("records"):
             name, its_genes = group["group"], found.get(group["group"], order[:0])

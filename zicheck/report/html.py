@@ -31,17 +31,18 @@ def _prose(context: Context, text: str) -> Markup:
     return Markup(_COMMAND_OR_OPTION.sub(r"<code>\1\2</code>", safe))
 
 
-def _listed(values: np.ndarray) -> list:
+def _rounded(values: np.ndarray) -> orjson.Fragment:
     if values.dtype.kind == "f":
         sizes = np.where(np.isfinite(values) & (values != 0), abs(values), 1).astype(float)
         scale = 10.0 ** np.clip(_DIGITS - 1 - np.floor(np.log10(sizes)), 0, 300)
         values = np.rint(values * scale) / scale
-    return values.tolist()
+    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.Fragment(text)
 
 
 def _script_json(value: Any) -> Markup:
     """With every "<" escaped, no name can end the script element. NaN becomes null."""
-    return Markup(orjson.dumps(value, default=_listed).decode().replace("<", "\\u003c"))
+    return Markup(orjson.dumps(value, default=_rounded).decode().replace("<", "\\u003c"))
 
 
 @cache
