@@ -20,14 +20,15 @@ _PROBE_GENES = 2_000  # kept entry by entry; totals cover all genes
 _LEAST_CELLS = 20  # to compare the order of cells
 _LEAST_COUNTS = 50  # to compare totals
 _DOUBTFUL_FACTOR = 1.5
-_GROSS_FACTOR = 10  # for many genes; its square for a few, which a poor model may miss by more
+_GROSS_FACTOR = 10  # squared for a small panel, whose total a poor model can miss by more
 _SIGMOID_RANGE = (0.5, 0.7311)
 _RESCALE = "Add --scale-by-library, or give means on the scale of the counts."
 
 
 @dataclass(frozen=True)
 class Probe:
-    """Sums are split into every other gene or cell, to tell real variation from noise."""
+    """A few hundred cells. Totals come in two halves (odd and even genes or cells), whose
+    correlation tells real variation from noise."""
 
     cell_totals: np.ndarray  # [cells, 2]
     gene_totals: np.ndarray  # [genes, 2]
@@ -153,7 +154,7 @@ def _cell_totals(probe: Probe) -> Iterator[tuple[str, str]]:
 def _gene_order(probe: Probe) -> Iterator[tuple[str, str]]:
     observed = np.log1p(probe.gene_totals.sum(axis=1))
     predicted = np.log1p(probe.predicted_genes / max(probe.ratio, 1e-100))
-    # A poor model misses totals too, but a shuffle has the right ones in the wrong places.
+    # A poor model also misses the totals. After a shuffle, though, the sorted totals still agree.
     shuffled = np.std(np.sort(observed) - np.sort(predicted)) < np.std(observed - predicted) / 2
     if shuffled and _vary(probe.gene_totals) and _unrelated(observed, predicted):
         problem = (
@@ -169,7 +170,7 @@ def _total(probe: Probe) -> Iterator[Finding]:
     clear = abs(errors.sum()) > 5 * np.sqrt(len(errors) * errors.var() + predicted.sum())
     if clear and not 1 / _DOUBTFUL_FACTOR < ratio < _DOUBTFUL_FACTOR:
         message = (
-            f"The decoder's means sum to {ratio:.2g} times the counts. Check that they are no "
+            f"The model's means sum to {ratio:.2g} times the counts. Check that they are no "
             "logarithms, and were scaled by the library size of these same genes; "
             "--scale-by-library does that."
         )
@@ -183,7 +184,7 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     predicted = (probe.mean * (1 - probe.pi)).sum(axis=0, dtype=float)
     scale = probe.counts.sum(axis=0) / np.maximum(predicted, 1e-30)
     if len(scale) < LEAST_GENES_FOR_LIBRARY and np.median(abs(scale - 1)) > 0.25:
-        return  # a poor model gets the theta of a few genes that wrong
+        return  # in a small panel, a poorly trained model alone can be that far off in theta
     mean = np.maximum(probe.mean * scale, 1e-20).astype(np.float32)
     counts, pi = narrow(probe.counts), probe.pi if info.family == "zinb" else None
 
@@ -196,7 +197,8 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     given, swapped = loglik(alpha), loglik(reciprocal)
     if (gain := swapped - given) < max(20, 0.01 * np.count_nonzero(counts)):
         return
-    # A dispersion that is merely off is helped as much by values near its reciprocal.
+    # Only a true swap makes the reciprocal itself best. A dispersion that is merely wrong gains
+    # as much from 1, or from a third or three times the reciprocal.
     between, *around = map(loglik, (np.ones_like(reciprocal[:1]), reciprocal / 3, reciprocal * 3))
     if swapped > max(between, max(around) - gain / 10):
         other = "alpha" if info.dispersion == "theta" else "theta"

@@ -15,7 +15,7 @@ _LEAST_EXPECTED_CELLS = 0.5  # a gene's table goes on while a count is seen, or 
 
 @dataclass(frozen=True)
 class Shape:
-    """Summaries are over the genes that can be tested, where the shape is more than the mean."""
+    """Summaries leave out sparse genes, whose counts are nearly all 0 or 1 under any model."""
 
     checks: ZeroChecks
 
@@ -33,7 +33,7 @@ class Shape:
 
     @cached_property
     def genes(self) -> np.ndarray:
-        """A mask. If no gene is dense enough, of all that have counts."""
+        """A mask of those with a mean of --min-mean; if there is none, of all with counts."""
         run, margins = self.checks.run, self.checks.margins
         dense = margins.totals[run.genes] >= run.options.min_mean * margins.informative.sum()
         seen = margins.totals[run.genes] > 0
@@ -82,7 +82,7 @@ def _frequency_rows(observed: np.ndarray, expected: np.ndarray) -> tuple[np.ndar
     """From [genes, classes]: each row's gene, and its columns. A gene's last row is open."""
     beyond = np.cumsum(expected[:, ::-1], axis=1)[:, ::-1]
     needed = (observed > 0) | (beyond >= _LEAST_EXPECTED_CELLS)
-    classes = np.arange(len(CLASS_STARTS))
+    classes = np.arange(observed.shape[1], dtype=np.uint8)
     last = np.maximum((needed * classes).max(axis=1), SINGLE_COUNTS)
     gene, row = np.nonzero(classes <= last[:, None])
     is_open = row == last[gene]

@@ -99,9 +99,15 @@ class ShapeSums(Accumulator):
             listed = listed.only(tail > NEGLIGIBLE_TAIL)
 
     @property
+    def _classes(self) -> int:
+        """The number of classes up to the last that any gene has or expects."""
+        used = self._large.any(axis=0) | self._tails.any(axis=1)
+        return 1 + int(np.flatnonzero(used).max(initial=SINGLE_COUNTS))
+
+    @property
     def observed(self) -> np.ndarray:
         """The cells in each class of counts, [genes, classes]."""
-        cells = self._large.astype(np.int64)
+        cells = self._large[:, : self._classes].astype(np.int64)
         cells[:, : SINGLE_COUNTS + 1] = self._sums[OBSERVED:EXPECTED, : self._genes].T
         return cells
 
@@ -109,10 +115,12 @@ class ShapeSums(Accumulator):
     def expected(self) -> np.ndarray:
         """The same under the decoder."""
         sums = self._sums[EXPECTED:SQUARED_ERROR, : self._genes].T.clip(0)
-        tails = np.minimum.accumulate(self._tails[SINGLE_COUNTS:, : self._genes].T.clip(0), axis=1)
+        tails = self._tails[SINGLE_COUNTS : self._classes, : self._genes].T.clip(0)
+        np.minimum.accumulate(tails, axis=1, out=tails)  # rounding may have left a rise
         tails[tails[:, 0] == 0, 0] = 1
-        shares = -np.diff(tails / tails[:, :1], axis=1, append=0)
-        return np.hstack([sums[:, :-1], sums[:, -1:] * abs(shares)])
+        tails *= sums[:, -1:] / tails[:, :1]  # from the sample of cells to all
+        tails[:, :-1] -= tails[:, 1:].copy()
+        return np.hstack([sums[:, :-1], tails])
 
     @property
     def variance_ratio(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The accumulator of expected zeros, for genes, cells and groups."""
 
+import copy
 import math
 from typing import Self
 
@@ -90,6 +91,11 @@ class ZeroSums(Accumulator):
     def gene_tables(self, genes: slice) -> np.ndarray:
         sums = self._gene_sums[:, : self._genes]
         return gene_zeros.with_power_sums(self._gene_tables[genes], sums[:, genes])
+
+    def without_gene_tables(self) -> Self:
+        lighter = copy.copy(self)
+        del lighter._gene_tables
+        return lighter
 
     @property
     def expected_counts(self) -> np.ndarray:

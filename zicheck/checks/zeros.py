@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from zicheck.passes.scan import Scanned
 
 Columns = dict[str, Any]
 
-_UNITS_AT_ONCE = 2_048
+_GENES_AT_ONCE = 2_048
 _HISTOGRAM_BINS = 30
 
 
@@ -52,10 +52,56 @@ def _joined(parts: Iterable[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def _zero_columns(
+    run: Run,
+    simulated: bool,
+    tables: np.ndarray,
+    observed: np.ndarray,
+    posterior_replicates: np.ndarray,
+    stream: int,  # of random numbers
+) -> tuple[Columns, np.ndarray]:
+    """The columns for some tables of P(0), and the last batch of replicates drawn for them."""
+    columns = discrepancy(observed, *zero_moments(tables))
+    entries = np.maximum(tables[..., NUMBER].sum(axis=1), 1)
+    columns["excess_points"] = 100 * (observed - columns["expected_zeros"]) / entries
+    if run.draws:
+        tails, batches = np.full((2, len(tables)), np.nan), iter([posterior_replicates.T])
+    else:
+        law, rng = ZeroLaw(tables), np.random.default_rng([run.options.seed, stream])
+        tails, batches = np.array(law.tails(observed)), law.replicates(run.options.replicates, rng)
+    columns["exact_upper_tail"], columns["exact_lower_tail"] = tails
+    replicates, parts, done = posterior_replicates.T, [], 0
+    for replicates in batches if simulated else ():
+        parts.append(replicate_summary(replicates, observed[done : done + len(replicates)]))
+        done += len(replicates)
+    return columns | (_joined(parts) if parts else {}), replicates
+
+
 @dataclass(frozen=True)
 class ZeroChecks:
     run: Run
     scanned: Scanned
+    gene_columns: Columns
+    whole_table: np.ndarray  # of P(0) over all entries
+
+    @classmethod
+    def of(cls, run: Run, scanned: Scanned) -> Self:
+        """Checks each gene at once, so that the genes' large tables need not be kept."""
+        sums, observed = scanned[ZeroSums], run.cells - scanned.margins.nonzeros[run.genes]
+
+        def check(start: int) -> tuple[Columns, np.ndarray]:
+            some = slice(start, start + _GENES_AT_ONCE)
+            tables, drawn = sums.gene_tables(some), sums.gene_replicates[:, some]
+            columns, _ = _zero_columns(
+                run, sums.simulated, tables, observed[some], drawn, 2 + start
+            )
+            return columns, tables.sum(axis=0)
+
+        starts = range(0, len(observed), _GENES_AT_ONCE)
+        columns, tables = zip(*run.local(check, starts), strict=True)
+        kept = (*scanned.without(ZeroSums).accumulators, sums.without_gene_tables())
+        whole_table = np.sum(tables, axis=0, keepdims=True)
+        return cls(run, Scanned(scanned.margins, kept), _joined(columns), whole_table)
 
     @property
     def sums(self) -> ZeroSums:
@@ -75,53 +121,11 @@ class ZeroChecks:
         library = () if edges is None else (bin_numbers("library", self.margins.library, edges),)
         return (*library, *self.sums.annotations)
 
-    def _check(
-        self, tables: np.ndarray, observed: np.ndarray, drawn: np.ndarray, stream: int
-    ) -> tuple[Columns, np.ndarray]:
-        """The zero columns of some units, and the last replicates that were drawn for them.
-
-        `drawn` holds the units' posterior replicates.
-        """
-        columns = discrepancy(observed, *zero_moments(tables))
-        entries = np.maximum(tables[..., NUMBER].sum(axis=1), 1)
-        columns["excess_points"] = 100 * (observed - columns["expected_zeros"]) / entries
-        if self.run.draws:
-            tails, batches = np.full((2, len(tables)), np.nan), iter([drawn.T])
-        else:
-            law = ZeroLaw(tables)
-            rng = np.random.default_rng([self.run.options.seed, stream])
-            tails, batches = (
-                np.array(law.tails(observed)),
-                law.replicates(self.run.options.replicates, rng),
-            )
-        columns["exact_upper_tail"], columns["exact_lower_tail"] = tails
-        replicates, parts, done = drawn.T, [], 0
-        for replicates in batches if self.sums.simulated else ():
-            parts.append(replicate_summary(replicates, observed[done : done + len(replicates)]))
-            done += len(replicates)
-        return columns | (_joined(parts) if parts else {}), replicates
-
-    @cached_property
-    def _gene_checks(self) -> tuple[Columns, np.ndarray]:
-        """The genes' zero columns, and the table of all their entries together."""
-        run, sums = self.run, self.sums
-        observed = run.cells - self.margins.nonzeros[run.genes]
-
-        def check(start: int) -> tuple[Columns, np.ndarray]:
-            some = slice(start, start + _UNITS_AT_ONCE)
-            tables, drawn = sums.gene_tables(some), sums.gene_replicates[:, some]
-            return self._check(tables, observed[some], drawn, 2 + start)[0], tables.sum(axis=0)
-
-        columns, tables = zip(
-            *run.local(check, range(0, len(observed), _UNITS_AT_ONCE)), strict=True
-        )
-        return _joined(columns), np.sum(tables, axis=0, keepdims=True)
-
     def genes(self) -> Columns:
         run, sums = self.run, self.sums
         return {
             "gene": run.dataset.genes[run.genes],
-            **self._gene_checks[0],
+            **self.gene_columns,
             "expected_zeros_from_average": run.cells * self._zero_at_average(),
             "total_counts": self.margins.totals[run.genes].astype(np.int64),
             "expected_counts": sums.expected_counts,
@@ -135,11 +139,12 @@ class ZeroChecks:
     def _group_checks(self, groups: np.ndarray) -> Columns:
         both = self.sums.group_tables[groups]
         tables, observed = both.sum(axis=1), both[:, 1, :, NUMBER].sum(axis=1)
+        drawn = self.sums.group_replicates[:, groups]
         uncertain = tables[..., FIRST] > 0
         number, residuals = (tables[..., [NUMBER, RESIDUAL]] * uncertain[..., None]).sum(axis=1).T
         return {
             "entries": tables[..., NUMBER].sum(axis=1).astype(np.int64),
-            **self._check(tables, observed, self.sums.group_replicates[:, groups], 1)[0],
+            **_zero_columns(self.run, self.sums.simulated, tables, observed, drawn, 1)[0],
             "mean_residual": residuals / np.where(number, number, np.nan),
         }
 
@@ -186,9 +191,11 @@ class ZeroChecks:
 
     def totals(self, genes: Columns) -> dict[str, Any]:
         """The summary's `zeros`, `simulation`, `loglik_per_cell` and `held_out`."""
-        table = self._gene_checks[1]
         drawn = self.sums.gene_replicates.sum(axis=1, keepdims=True)
-        total, replicates = self._check(table, genes["observed_zeros"].sum(keepdims=True), drawn, 0)
+        observed = genes["observed_zeros"].sum(keepdims=True)
+        total, replicates = _zero_columns(
+            self.run, self.sums.simulated, self.whole_table, observed, drawn, 0
+        )
         total["entries"] = [self.run.cells * len(self.run.genes)]
         from_average = genes["expected_zeros_from_average"].sum()
         summary: dict[str, Any] = {

@@ -99,7 +99,7 @@ def _scan(run: Run, annotations: list[Grouping]) -> tuple[ZeroChecks, dict[str, 
         CellTables(run, preview),
     ]
     scanned = scan(run, accumulators)
-    return ZeroChecks(run, scanned.without(CellTables)), judge_cells(run, scanned[CellTables])
+    return ZeroChecks.of(run, scanned.without(CellTables)), judge_cells(run, scanned[CellTables])
 
 
 def _leading_genes(genes: Columns, subject: Subject) -> tuple[list[str], Tables]:

@@ -1,7 +1,6 @@
-"""Sparse blocks of counts: their sums, and their dense form."""
+"""Sparse blocks of counts: checking them, and their sums per cell and per gene."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from zicheck.maths.compiler import kernel
 from zicheck.maths.lanes import LANES, convert, load, store_records
@@ -14,10 +13,6 @@ def narrow(counts: np.ndarray) -> np.ndarray:
     """In 16 bits where they fit, which halves what the kernels read."""
     fits = counts.dtype == np.uint16 or counts.max(initial=0) < 2**16
     return counts.astype(np.uint16 if fits else np.int32, copy=False)
-
-
-def narrow_dense(counts: csr_array) -> np.ndarray:
-    return csr_array((narrow(counts.data), counts.indices, counts.indptr), counts.shape).toarray()
 
 
 @kernel(writes="counts")

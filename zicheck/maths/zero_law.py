@@ -1,4 +1,7 @@
-"""The Poisson-binomial law of a number of zeros, from its table: exact tails and replicates."""
+"""The Poisson-binomial distribution of a number of zeros: its exact tails, and draws from it.
+
+A "unit" is whatever the zeros are counted over: a gene, a group or the whole matrix.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,8 +14,8 @@ from zicheck.maths.zero_tables import FIRST, NUMBER, SECOND, SIDE, zero_moments
 
 # From this variance on, asymptotic forms are within 0.1% of a convolution.
 _SMOOTH_VARIANCE = 30.0
-_NEGLIGIBLE = 1e-10  # of a probability, next to the mode's
-_WIDTH = 256  # holds all that is not negligible of a law with less variance than that
+_NEGLIGIBLE = 1e-10  # a probability, relative to that of the mode
+_WIDTH = 256  # values: enough for any distribution with a smaller variance
 _DRAWS_AT_ONCE = 2**20
 
 
@@ -27,7 +30,8 @@ class ZeroLaw:
         number, first, second = tables[unit, slot][:, [NUMBER, FIRST, SECOND]].T
         centre = first / number
         spread = np.maximum(second / number - centre**2, 0)
-        # Few enough entries go up that those which go down stay positive.
+        # `up` entries lie above the centre and `down` below it. So few go up that the lower
+        # probability stays positive.
         up = np.floor(np.minimum(number / 2, number / (1 + spread / centre / centre) + 1e-6))
         down = number - up
         s = np.column_stack(
@@ -56,7 +60,7 @@ class ZeroLaw:
         tails = np.full((len(observed), 2), np.nan)
         zeros = observed - self._certain
         _tails(self._starts, self._number, self._odds, zeros, np.empty((3, 2 * _WIDTH)), tails)
-        # The saddlepoint formula is 0 / 0 at the mean, where a series in the cumulants is at home.
+        # The saddlepoint formula is 0 / 0 at the mean, so a Cornish-Fisher series is used near it.
         spread = np.sqrt(self.variance)
         central = (self.variance >= _SMOOTH_VARIANCE) & (abs(observed - self.mean) < spread)
         skewness, kurtosis = self._skewness[central], self._kurtosis[central]
@@ -88,7 +92,7 @@ class ZeroLaw:
 
 
 def _skew_shift(z: np.ndarray, skewness: np.ndarray, kurtosis: np.ndarray) -> np.ndarray:
-    """The Cornish-Fisher distance from a normal quantile to the law's."""
+    """The Cornish-Fisher distance from a normal quantile to the skewed one."""
     square = z * z
     return skewness / 6 * (square - 1) + kurtosis / 24 * z * (square - 3)
 
@@ -97,11 +101,11 @@ def _skew_shift(z: np.ndarray, skewness: np.ndarray, kurtosis: np.ndarray) -> np
 def _convolve(
     number: np.ndarray, odds: np.ndarray, factor: float, work: np.ndarray
 ) -> tuple[float, int]:
-    """The law with all odds times `factor`, in work[0]: returns its first value and length."""
+    """Puts the distribution with all odds times `factor` in work[0]; returns its start and size."""
     first, size = 0.0, 1
     work[0, 0] = 1.0
-    for atom in range(len(number)):
-        n, ratio = number[atom], min(odds[atom] * factor, 1e300)
+    for part in range(len(number)):
+        n, ratio = number[part], min(odds[part] * factor, 1e300)
         mode = min(np.floor((n + 1.0) * (ratio / (1.0 + ratio))), n)
         low = high = _WIDTH
         work[1, low] = total = 1.0
@@ -142,11 +146,11 @@ def _saddlepoint(
     for _ in range(100):
         factor = math.exp(tilt)
         mean = variance = 0.0
-        for atom in range(len(number)):
-            ratio = min(odds[atom] * factor, 1e300)
+        for part in range(len(number)):
+            ratio = min(odds[part] * factor, 1e300)
             rest = 1.0 / (1.0 + ratio)
-            mean += number[atom] * ratio * rest
-            variance += number[atom] * ratio * rest * rest
+            mean += number[part] * ratio * rest
+            variance += number[part] * ratio * rest * rest
         if abs(mean - target) < 1e-4 * math.sqrt(variance) or above - below < 1e-12:
             break
         below, above = (tilt, above) if mean < target else (below, tilt)
@@ -155,10 +159,10 @@ def _saddlepoint(
         if not below < tilt < above:
             tilt = (below + above) / 2
     growth, generating = math.exp(tilt) - 1.0, 0.0
-    for atom in range(len(number)):
-        change = growth * (odds[atom] / (1.0 + odds[atom]))
-        tilted = 1.0 / (1.0 + odds[atom]) + math.exp(tilt) * (odds[atom] / (1.0 + odds[atom]))
-        generating += number[atom] * (math.log1p(change) if change > -0.5 else math.log(tilted))
+    for part in range(len(number)):
+        change = growth * (odds[part] / (1.0 + odds[part]))
+        tilted = 1.0 / (1.0 + odds[part]) + math.exp(tilt) * (odds[part] / (1.0 + odds[part]))
+        generating += number[part] * (math.log1p(change) if change > -0.5 else math.log(tilted))
     return tilt, variance, generating
 
 
@@ -175,8 +179,8 @@ def _tails(
         number = numbers[starts[unit] : starts[unit + 1]]
         odds = all_odds[starts[unit] : starts[unit + 1]]
         most = tilt = 0.0
-        for atom in range(len(number)):
-            most += number[atom]
+        for part in range(len(number)):
+            most += number[part]
         for side in range(2 if most else 0):
             # The upper tail lies above the cut, the lower tail below it.
             cut = observed[unit] - 0.5 + side
@@ -189,7 +193,7 @@ def _tails(
                 scaled = (math.exp(abs(tilt) / 2) - math.exp(-abs(tilt) / 2)) * math.sqrt(variance)
                 density = math.exp(-root * root / 2) / math.sqrt(2 * math.pi)
                 far = math.erfc(root / math.sqrt(2.0)) / 2 + density * (1 / scaled - 1 / root)
-            else:  # tilting makes the far tail the middle of a narrow law
+            else:  # after tilting, the observed value lies in the middle of a narrow distribution
                 first, size = _convolve(number, odds, math.exp(tilt), work)
                 far = 0.0
                 for k in range(size):
@@ -207,7 +211,7 @@ def _invert(
     work: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """Replaces uniform values [units, replicates] by the quantiles of each unit's law."""
+    """Replaces uniform values [units, replicates] by the quantiles of each unit's zeros."""
     for row in range(len(units)):
         start, stop = starts[units[row]], starts[units[row] + 1]
         first, size = _convolve(numbers[start:stop], odds[start:stop], 1.0, work)

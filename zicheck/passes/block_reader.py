@@ -1,4 +1,4 @@
-"""Walking over the cells: the ranges that tasks get, and the blocks that they read.
+"""How the cells are divided: into tasks, and into the blocks that a task reads at a time.
 
 Neither depends on the cores, so sums are added in the same order on any machine.
 """
@@ -27,7 +27,7 @@ _TASKS = 16
 # Each task fills and merges tables of its own, so it should have many cells or much work.
 _TASK_CELLS, _LEAST_TASK_CELLS = 40_000, 1_500
 _TASK_ENTRIES, _DECODED_TASK_ENTRIES = 2**27, 2**20
-_LEAST_SHARED_ENTRIES = 2**17
+_LEAST_SHARED_CELLS, _LEAST_SHARED_ENTRIES = 512, 2**17  # to be worth two tasks
 
 
 class Span(NamedTuple):
@@ -74,7 +74,7 @@ class BlockReader:
         decoded = self.decoder is not None and self.decoder.info.source == "scvi"
         by_work = cells * genes // (_DECODED_TASK_ENTRIES if decoded else _TASK_ENTRIES)
         number = min(max(cells // _TASK_CELLS, min(by_work, cells // _LEAST_TASK_CELLS)), _TASKS)
-        shared = cells >= 2 * RUN and cells * genes >= _LEAST_SHARED_ENTRIES
+        shared = cells >= _LEAST_SHARED_CELLS and cells * genes >= _LEAST_SHARED_ENTRIES
         number = max(number // 2 * 2, -(-cells // MOST_CELLS), 1 + shared)
         edges = [cells * task // number for task in range(number + 1)]
         return list(map(Span, edges[:-1], edges[1:]))
@@ -99,5 +99,5 @@ class BlockReader:
         return self.decoder.parameters(*span, counts)
 
     def without_held_out(self, span: Span, exposure: np.ndarray) -> np.ndarray:
-        """Fits leave out entries with an exposure of 0."""
+        """Sets the exposure of held-out entries to 0, which makes fits leave them out."""
         return exposure * ~self.held_out.read(*span) if self.held_out.unit else exposure

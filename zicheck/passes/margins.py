@@ -8,7 +8,6 @@ from scipy.sparse import csr_array
 from zicheck.blocks import LEAST_GENES_FOR_LIBRARY
 from zicheck.maths.margins import NONZERO, PEARSON, TOTAL, tally_counts
 from zicheck.maths.simd import aligned_zeros
-from zicheck.options import Options
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.gather import split_cells
 from zicheck.passes.run import Run
@@ -71,19 +70,10 @@ class Margins:
         """A mask of the cells. An empty one says nothing, unless the genes are few."""
         return (self.library > 0) | (len(self.sums) < LEAST_GENES_FOR_LIBRARY)
 
-    def testable(self, options: Options) -> np.ndarray:
-        """A mask over all genes."""
-        return dense_enough(self.totals / max(self.informative.sum(), 1), self.nonzeros, options)
-
     @property
     def variability(self) -> np.ndarray:
         """Pearson's chi-square against a Poisson with means in proportion to library size."""
         return self.sums[:, PEARSON] * self.totals.sum() / np.maximum(self.totals, 1) - self.totals
-
-
-def dense_enough(means: np.ndarray, nonzeros: np.ndarray, options: Options) -> np.ndarray:
-    """The genes that can be tested."""
-    return (means >= options.min_mean) & (nonzeros >= options.min_nonzero)
 
 
 def count_margins(run: Run, cells: np.ndarray | None = None) -> Margins:
