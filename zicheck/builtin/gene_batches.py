@@ -73,7 +73,9 @@ def _read(request: _Request, cells: np.ndarray) -> list[np.ndarray]:
 
 def counts_by_group(counts: csr_array, groups: list[np.ndarray]) -> list[np.ndarray]:
     """A dense float32 block for each group of genes."""
-    genes = np.concatenate([np.empty(0, int), *groups])
+    if not groups:
+        return []
+    genes = np.concatenate(groups)
     column = np.full(counts.shape[1], len(genes), np.int32)  # all other genes go to a spare one
     column[genes] = np.arange(len(genes))
     edges = np.cumsum([len(some) for some in groups], dtype=int)

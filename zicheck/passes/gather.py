@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from zicheck.blocks import SelectiveDecoder, Values
+from zicheck.maths.margins import narrow
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
 from zicheck.storage.matrices import transposed_copy
@@ -18,6 +19,7 @@ BATCH_ENTRIES = 2**17
 BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
 
 _TILE_ENTRIES = 2**21
+_SEEK_BYTES = 2**15  # take about as long to read as one more read takes to start
 _HELD_IN_MEMORY = 1 / 64  # of --max-memory; past that, scratch is a file
 
 # What is kept beside the counts: the decoder's mixture mean, an offset element, or nothing.
@@ -27,15 +29,20 @@ Exposure = Literal["decoder"] | Values | None
 class _StoredTile(NamedTuple):
     scratch: Scratch
     position: int
-    shape: tuple[int, ...]
+    cells: int
+    dtype: np.dtype
 
-    def rows(self, rows: np.ndarray, dtype: type) -> np.ndarray:
-        cells = self.shape[1]
-        values: np.ndarray = np.empty((len(rows), cells), dtype)
-        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-        for first, run in zip(rows[starts].tolist(), np.split(values, starts[1:]), strict=False):
-            self.scratch.read_into(run, self.position + values.itemsize * cells * first)
-        return values
+    def rows(self, rows: np.ndarray) -> np.ndarray:
+        """Rows that lie near each other are read at once."""
+        row_bytes, pieces = self.dtype.itemsize * self.cells, []
+        steps = np.diff(rows)
+        for near in np.split(
+            rows, 1 + np.flatnonzero((steps < 0) | (steps * row_bytes > _SEEK_BYTES))
+        ):
+            span = np.empty((near[-1] - near[0] + 1, self.cells), self.dtype)
+            self.scratch.read_into(span, self.position + row_bytes * int(near[0]))
+            pieces.append(span[near - near[0]])
+        return np.concatenate(pieces)
 
 
 @dataclass(frozen=True)
@@ -46,17 +53,32 @@ class _Request:
 
 
 class GeneMajor:
-    """Tiles [genes, cells] of counts and of exposures, in memory or else in `scratch`."""
+    """Tiles [genes, cells] of counts and of exposures. What memory cannot hold goes to a file."""
 
-    def __init__(self, scratch: Scratch | None, genes: np.ndarray, parts: list[np.ndarray]) -> None:
-        self._scratch, self._genes, self.parts = scratch, genes, parts
-        self._tiles: dict[tuple[int, int], list[np.ndarray | _StoredTile]] = defaultdict(list)
+    def __init__(self, run: Run, genes: np.ndarray, parts: list[np.ndarray]) -> None:
+        self._place, self._room = run.dataset.place, run.options.memory * _HELD_IN_MEMORY
+        self._genes, self.parts = genes, parts
+        self._scratch: Scratch | None = None
+        self._stored: dict[tuple[int, int], list[_StoredTile]] = defaultdict(list)
+        self._held: dict[tuple[int, int], list[np.ndarray]] = defaultdict(list)
+        self._held_bytes = 0
 
     def append(self, part: int, layers: list[np.ndarray]) -> None:
-        scratch = self._scratch
         for layer, values in enumerate(layers):
-            tile = _StoredTile(scratch, scratch.append(values), values.shape) if scratch else values
-            self._tiles[part, layer].append(tile)
+            self._held[part, layer].append(values)
+            self._held_bytes += values.nbytes
+        if self._held_bytes > self._room:
+            self._store()
+
+    def _store(self) -> None:
+        """Each part's tiles are joined first, so that a gene takes few reads."""
+        scratch = self._scratch = self._scratch or Scratch(self._place, "fitting its genes")
+        while self._held:
+            key, tiles = self._held.popitem()
+            tile = np.hstack(tiles)
+            stored = _StoredTile(scratch, scratch.append(tile), tile.shape[1], tile.dtype)
+            self._stored[key].append(stored)
+        self._held_bytes = 0
 
     def counts(self, genes: np.ndarray, part: int = 0) -> np.ndarray:
         return self._read(genes, part, 0, np.int32)
@@ -67,12 +89,10 @@ class GeneMajor:
     def _read(self, genes: np.ndarray, part: int, layer: int, dtype: type) -> np.ndarray:
         rows = np.searchsorted(self._genes, genes)
         values: np.ndarray = np.empty((len(rows), len(self.parts[part])), dtype)
-        done = 0
-        for tile in self._tiles[part, layer]:
-            cells = slice(done, done := done + tile.shape[1])
-            values[:, cells] = (
-                tile[rows] if isinstance(tile, np.ndarray) else tile.rows(rows, dtype)
-            )
+        if values.size:
+            stored = (tile.rows(rows) for tile in self._stored.get((part, layer), []))
+            held = (tile[rows] for tile in self._held.get((part, layer), []))
+            np.concatenate([*stored, *held], axis=1, out=values)
         return values
 
 
@@ -115,10 +135,7 @@ def gather(run: Run, genes: np.ndarray, parts: list[np.ndarray], exposure: Expos
     reader = run.reader if isinstance(exposure, str) else run.reader.counts_only
     if exposure == "decoder" and isinstance(reader.decoder, SelectiveDecoder):
         reader = replace(reader, decoder=reader.decoder.for_genes(genes))
-    entry_bytes = 4 if exposure is None else 8
-    held = entry_bytes * len(cells) * len(genes) <= run.options.memory * _HELD_IN_MEMORY
-    scratch = None if held else Scratch(run.dataset.place, "fitting its genes")
-    gathered = GeneMajor(scratch, genes, parts)
+    gathered = GeneMajor(run, genes, parts)
     for tiles in run.executor.map(
         *(_collect, _Request(reader, genes, exposure), items),
         stage="Collecting genes",
@@ -151,6 +168,7 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
         if values.shape[1] > len(genes):
             values = values.take(genes, axis=1)
         layers[1][filled] = values[rows]
+    layers[0] = narrow(layers[0])
     return {
         int(part): [transposed_copy(layer, np.flatnonzero(part_of == part)) for layer in layers]
         for part in np.unique(part_of)
