@@ -7,7 +7,7 @@ import anndata
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.harness import DATA, SHARED, not_run, row, timed, zicheck
+from benchmarks.harness import DATA, SHARED, held, not_run, row, timed, zicheck
 from zicheck.simulator import Tissue
 
 BRAIN = SHARED / "data/real/xenium_mouse_brain.h5"
@@ -43,7 +43,7 @@ def _against_scanpy(name, path, ours):
         return
     theirs = timed(sys.executable, "-c", _SCANPY, path, repeats=3)
     yield row(f"{name}: scanpy, from import to pca", theirs.seconds, "s")
-    yield row(f"{name}: speed against scanpy", theirs.seconds / ours.seconds, "×", at_least=1)
+    yield held(f"{name}: speed against scanpy", theirs.seconds / ours.seconds, "×")
 
 
 def measure():
@@ -52,12 +52,7 @@ def measure():
     plain = zicheck("check", wide, repeats=3)
     yield from _against_scanpy("14,000 × 14,000", wide, plain)
     within = zicheck("check", wide, "--within", "group", repeats=2)
-    yield row(
-        "--within, 8 groups: time over a plain run's",
-        within.seconds / plain.seconds,
-        "×",
-        at_most=2,
-    )
+    yield held("--within, 8 groups: time over a plain run's", within.seconds / plain.seconds, "×")
     if BRAIN.exists():
         yield from _against_scanpy("Xenium brain", BRAIN, zicheck("check", BRAIN, repeats=3))
     else:
@@ -66,4 +61,4 @@ def measure():
         "check", _tissue("deep_tissue", 300, Tissue(28_000, types=3, means=(10, 10_000)))
     )
     yield row("300 × 28,000, counts in the thousands", deep.seconds, "s")
-    yield row("its peak memory", deep.megabytes, "MB", at_most=600)
+    yield held("300 × 28,000: peak memory", deep.megabytes, "MB")

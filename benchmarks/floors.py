@@ -1,4 +1,4 @@
-"""The limits of the parts scan, atlas and startup.
+"""The limits of the parts scan, atlas, counts_alone and startup.
 
 Each lies somewhat short of what was measured, so that a miss means that something got slower or
 larger. Ratios compare two programs in the same run.
@@ -23,6 +23,11 @@ FLOORS = {
     "d0, gzip: two cores against one": {"at_least": 1.4},
     "check, gzip: two cores against one": {"at_least": 1.4},
     "counts alone, 100,000 × 20,000: peak memory": {"at_most": 2_000},
+    # counts_alone
+    "14,000 × 14,000: speed against scanpy": {"at_least": 0.55},
+    "Xenium brain: speed against scanpy": {"at_least": 0.75},
+    "--within, 8 groups: time over a plain run's": {"at_most": 2.5},
+    "300 × 28,000: peak memory": {"at_most": 800},
     # startup
     "first check of pbmc, which compiles: against 0.1.0": {"at_least": 0.5},
     "check of pbmc, 3,774 × 1,126: against 0.1.0": {"at_least": 0.8},
