@@ -28,8 +28,8 @@ def test_help_imports_nothing_numeric():
 
 def test_the_usual_check_spares_the_slow_imports(folder):
     modules = imported("demo.h5ad", "--out", "out")
-    assert "matplotlib.figure" in modules
-    assert not modules & {"anndata", "zarr", "scipy.stats", "matplotlib.pyplot"}
+    assert "zicheck.report.page" in modules
+    assert not modules & {"anndata", "zarr", "scipy.stats", "matplotlib"}
 
 
 def test_completion_offers_the_codes():

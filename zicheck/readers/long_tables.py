@@ -31,7 +31,8 @@ def _column_of_genes(columns: dict[str, np.ndarray]) -> str | None:
     named_rows = any(len(distinct[name]) == len(values) for name, values in texts.items())
     if named_rows and len(columns) > len(texts) + 1:
         return None
-    for name, values in columns.items():
+    # A table's only column of numbers holds the counts, even if it is headed `gene`.
+    for name, values in (texts if len(columns) == len(texts) + 1 else columns).items():
         names_genes = is_heading_of_genes(name) or (
             name in texts and gene_likeness(Axis.named(distinct[name])) > 0
         )
