@@ -1,1 +1,1 @@
-"""From storage to named elements: one file a format, behind `source.Source`."""
+"""From storage to named elements: one file a format, behind `source.InputFile`."""
