@@ -198,3 +198,10 @@ def test_shallow_or_uneven_cells_are_no_empty_droplets(median, spread):
 def test_trained_models(shared, name, fit):
     summary = zicheck.check(shared / f"data/scvi/{name}.h5ad", held_out="held_out").summary
     assert summary["decoder_fit"] == fit
+
+
+@pytest.mark.parametrize("model", [None, "builtin"])
+def test_zeros_where_the_model_allows_almost_none_are_a_poor_fit(model):
+    counts, mu = drawn(level=1.5, spread=1.5)
+    counts[:, 45:] *= np.random.default_rng(1).random((len(mu), 15)) > 0.045
+    assert "range_misfit" in checked(counts, mu, model=model)["decoder_fit_reasons"]

@@ -96,7 +96,7 @@ def _tail_message(shape: Shape, summary: dict[str, Any], extreme: int) -> str:
     figures, run = shape.summary, shape.checks.run
     message = (
         f"{figures['extreme_counts_per_million']:,.0f} counts in a million ({extreme:,} in all) "
-        f"are larger than the model allows for {1e6 * EXTREME:.0f} in a million; the typical gene "
+        f"are extremely large, where the model allows {1e6 * EXTREME:.0f}. The typical gene "
         f"has {figures['median_variance_ratio']:.1f} times its predicted variance."
     )
     if set_aside := summary["assessment"]["set_aside"]:

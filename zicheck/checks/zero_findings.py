@@ -20,7 +20,9 @@ _OVERALL_POINTS, _HELD_OUT_POINTS, _LIBRARY_POINTS, FAR_POINTS = 0.5, 0.25, 1.5,
 # Nobody can train the built-in model further, so it is held only to misfits that say something
 # about the counts. On real counts it is up to 1 point off overall.
 _BUILTIN_POINTS, _BUILTIN_FAR_POINTS = 2.0, 10.0
-_FAR_FACTOR = 1.8  # for positive counts or zeros that are too rare to move many points
+# Positive counts at low means, and zeros at high ones, are too rare to move many points.
+_FAR_FACTOR = 1.8
+_RARE_ZEROS_FACTOR, _RARE_ZEROS_POINTS = 3.0, 2.0
 
 
 def _mostly_missing(zeros: dict[str, Any]) -> bool:
@@ -96,6 +98,8 @@ def zeros_by_mean(rows: pd.DataFrame, builtin: bool) -> Iterator[Misfit]:
     share = np.maximum(entries / entries.sum(), counts / max(counts.sum(), 1))
     beyond_noise = abs(points) - 100 * CLEAR_D0 * np.sqrt(variance) / entries
     far = beyond_noise >= (_BUILTIN_FAR_POINTS if builtin else FAR_POINTS)
+    zeros_off = abs(np.log((zeros + 1) / (expected + 1))) >= np.log(_RARE_ZEROS_FACTOR)
+    far |= zeros_off & (beyond_noise >= _RARE_ZEROS_POINTS)
     if not builtin:
         factor = (entries - zeros + 1) / (entries - expected + 1)
         far |= (abs(np.log(factor)) >= np.log(_FAR_FACTOR)) & (beyond_noise >= _OVERALL_POINTS)
