@@ -100,10 +100,14 @@ def _one_data_set(name: str, seed: int, root: Path) -> tuple[pd.DataFrame, str, 
     return models, check(adata).summary["likelihood"]["recommended"], pairs
 
 
-def shortfalls(models: pd.DataFrame) -> tuple[pd.Series, float]:
-    """How far each likelihood's mean ELBO is below the best, and the widest range over seeds."""
+def shortfalls(models: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """How far each likelihood's mean ELBO is below the best, and the spread between seeds.
+
+    The spread is the range over seeds of that likelihood or of the best, whichever is wider.
+    """
     elbo = models.groupby("likelihood").elbo
-    return elbo.mean().max() - elbo.mean(), (elbo.max() - elbo.min()).max()
+    means, ranges = elbo.mean(), elbo.max() - elbo.min()
+    return means.max() - means, ranges.clip(lower=ranges[means.idxmax()])
 
 
 def measure(study: Study) -> list[dict]:
@@ -119,11 +123,12 @@ def measure(study: Study) -> list[dict]:
     of_models, of_pairs = [], []
     for name, (models, advice, pairs) in zip(names, outcomes, strict=True):
         below, spread = shortfalls(models)
+        within = below <= spread
         label = f"{name}: {advice}, from counts alone, below the best ({below.idxmin()})"
-        target = f"at most {spread:.2f}"
-        rows.append(row(label, below[advice], "ELBO per cell", target, below[advice] <= spread))
-        of_models += list(below[models.recommended] <= spread)
-        of_pairs += [below[pair["recommended"]] <= spread for pair in pairs]
+        target = f"at most {spread[advice]:.2f}"
+        rows.append(row(label, below[advice], "ELBO per cell", target, within[advice]))
+        of_models += list(within[models.recommended])
+        of_pairs += [within[pair["recommended"]] for pair in pairs]
     pure_nb = outcomes[names.index("NB")][2]
     return [
         *rows,
