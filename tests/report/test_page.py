@@ -44,6 +44,8 @@ def test_the_page_opens_with_the_terminals_answers_and_needs_no_network(checked)
     places = [first_screen.index(words) for words in ("Which likelihood", "fit the", "Where are")]
     assert places == sorted(places)
     assert "mixture weight" in page.text
+    labels = page.data["figures"][-1]["charts"][0]["labels"]
+    assert labels and all(isinstance(label["y"], float) for label in labels)
 
 
 def test_terminal_notebook_and_page_show_the_same_findings(checked):

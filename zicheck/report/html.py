@@ -31,12 +31,13 @@ def _prose(context: Context, text: str) -> Markup:
     return Markup(_COMMAND_OR_OPTION.sub(r"<code>\1\2</code>", safe))
 
 
-def _rounded(values: np.ndarray) -> orjson.Fragment:
+def _rounded(values: Any) -> orjson.Fragment:
+    """The JSON of a NumPy array or scalar."""
     if values.dtype.kind == "f":
         sizes = np.where(np.isfinite(values) & (values != 0), abs(values), 1).astype(float)
         scale = 10.0 ** np.clip(_DIGITS - 1 - np.floor(np.log10(sizes)), 0, 300)
         values = np.rint(values * scale) / scale
-    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(values.copy(order="C"), option=orjson.OPT_SERIALIZE_NUMPY)
     return orjson.Fragment(text)
 
 
