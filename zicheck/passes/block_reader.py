@@ -79,9 +79,12 @@ class BlockReader:
         edges = [cells * task // number for task in range(number + 1)]
         return list(map(Span, edges[:-1], edges[1:]))
 
-    def blocks(self, task: Span) -> Iterator[tuple[Span, csr_array]]:
+    def spans(self, task: Span) -> Iterator[Span]:
         for start in range(task.start, task.stop, self.block_cells):
-            span = Span(start, min(start + self.block_cells, task.stop))
+            yield Span(start, min(start + self.block_cells, task.stop))
+
+    def blocks(self, task: Span) -> Iterator[tuple[Span, csr_array]]:
+        for span in self.spans(task):
             yield span, self.counts.read(*span)
             advance(span.stop - span.start)
 

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from zicheck.blocks import HeldOut
+from zicheck.execution import advance
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
@@ -108,16 +109,23 @@ def _scan(plan: _Plan, task: Span) -> Scanned:
     )
     for each in sums.accumulators:
         each.start()
-    for span, counts in plan.reader.blocks(task):
-        block = Block(plan.reader, span, counts, sums.margins, plan.chosen_genes, plan.float32)
-        for each in sums.accumulators:
-            each.add_block(block)
-        for strip in block.strips():
-            for each in sums.accumulators:
-                each.add_strip(strip)
-        for each in sums.accumulators:
-            each.end_block(block)
+    for span in plan.reader.spans(task):
+        _add(plan, sums, span)
+        advance(span.stop - span.start)
     return sums
+
+
+def _add(plan: _Plan, sums: Scanned, span: Span) -> None:
+    """A function of its own, so that one block's memory is free before the next is read."""
+    counts = plan.reader.counts.read(*span)
+    block = Block(plan.reader, span, counts, sums.margins, plan.chosen_genes, plan.float32)
+    for each in sums.accumulators:
+        each.add_block(block)
+    for strip in block.strips():
+        for each in sums.accumulators:
+            each.add_strip(strip)
+    for each in sums.accumulators:
+        each.end_block(block)
 
 
 def _make_read_only(holder: Any) -> None:
