@@ -14,11 +14,29 @@ _LARGE = 3  # see `Thresholds.least_large_counts`
 
 
 def choose_informative_genes(evidence: Evidence, subject: Subject) -> Evidence:
-    thresholds, margins = subject.thresholds, subject.margins
-    # The file's totals rule out most genes of a sparse file, before any of them is read.
-    totals, nonzeros = margins.totals[evidence.gene], margins.nonzeros[evidence.gene]
-    possible = totals - nonzeros >= (_LARGE - 1) * thresholds.least_large_counts
-    return subject.on_rows(_keep_informative, evidence.take(possible))
+    return subject.on_rows(_keep_informative, _not_ruled_out_by_totals(evidence, subject))
+
+
+def genes_with_enough_counts(subject: Subject) -> np.ndarray:
+    """No other gene can be informative in any group of these cells."""
+    evidence = _not_ruled_out_by_totals(Evidence.blank(subject.run.genes), subject)
+    return subject.on_rows(_keep_enough_counts, evidence).gene
+
+
+def _not_ruled_out_by_totals(evidence: Evidence, subject: Subject) -> Evidence:
+    """The file's totals settle the sparsest genes before any of them is read."""
+    above_one = (subject.margins.totals - subject.margins.nonzeros)[evidence.gene]
+    return evidence.take(above_one >= (_LARGE - 1) * subject.thresholds.least_large_counts)
+
+
+def _has_enough_counts(rows: Rows, thresholds: Thresholds) -> np.ndarray:
+    values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
+    large, positive = np.vecdot(numbers, values >= _LARGE).round(), rows.total(POSITIVES).round()
+    return (large >= thresholds.least_large_counts) & (positive >= thresholds.min_nonzero)
+
+
+def _keep_enough_counts(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
+    return evidence.take(_has_enough_counts(rows, thresholds))
 
 
 def _keep_informative(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
@@ -30,11 +48,6 @@ def _keep_informative(rows: Rows, evidence: Evidence, thresholds: Thresholds) ->
     means, total = np.exp(rows.data[:, OFFSET]), rows.total(COUNTS)
     means *= (total / np.maximum(np.vecdot(rows.weights, means), 1e-100))[:, None]
     expressed = rows.weights * (means >= thresholds.min_mean)
-    values, numbers = rows.histogram[:, 0], rows.histogram[:, 1]
-    informative = (
-        (np.vecdot(expressed, means) >= total / 2)
-        & (rows.total(POSITIVES).round() >= thresholds.min_nonzero)
-        & (np.vecdot(numbers, values >= _LARGE).round() >= thresholds.least_large_counts)
-    )
+    informative = _has_enough_counts(rows, thresholds) & (np.vecdot(expressed, means) >= total / 2)
     cells = np.minimum(rows.weights.sum(axis=1), total / max(thresholds.min_mean, 1e-100))
     return replace(evidence, cells=cells.round()).take(informative)

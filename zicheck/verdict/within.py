@@ -14,6 +14,7 @@ from zicheck.passes.sampling import sample_cells
 from zicheck.verdict.covariates import correct_the_means
 from zicheck.verdict.decision import gene_verdicts
 from zicheck.verdict.evidence import Evidence
+from zicheck.verdict.information import genes_with_enough_counts
 from zicheck.verdict.offset_test import compare_zinb_with_nb
 from zicheck.verdict.second_opinion import ask_the_builtin_model
 from zicheck.verdict.steps import Judgement, weigh
@@ -41,12 +42,14 @@ def _judge_groups(checks: ZeroChecks, whole: Judgement, within: Grouping) -> Ite
     )
     others = [grouping for grouping in whole.subject.annotations if grouping is not within]
     of_groups = replace(whole.subject, annotations=others, sampled=samples, table=None)
-    zeros, expected, variance = checks.gene_sums(within)
+    genes = genes_with_enough_counts(whole.subject)
+    numbers = np.searchsorted(run.genes, genes)
+    zeros, expected, variance = (sums[:, numbers] for sums in checks.gene_sums(within))
     for part, size in enumerate(sizes.tolist()):
         surplus = zeros[part] - expected[part]
         evidence = Evidence.blank(
-            run.genes,
-            given_alpha=checks.average.nb_alpha,
+            genes,
+            given_alpha=checks.average.nb_alpha[numbers],
             surplus=surplus / size,
             surplus_p=ndtr(-surplus / np.sqrt(np.maximum(variance[part], 1e-100))),
         )
