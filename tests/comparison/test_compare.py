@@ -130,7 +130,8 @@ def test_frequencies_match_scipy(level):
     ],
 )
 def test_awkward_genes_get_a_status(counts, method, family, status):
-    fits = families(make_adata(counts), method=method)
+    adata = make_adata(np.column_stack([counts, np.ones_like(counts)]))  # a file needs some count
+    fits = families(adata, method=method, genes=adata.var_names[0])
     assert fits.status[family] == status
     assert not (fits[["alpha", "theta", "pi"]] < 0).any(axis=None)
 
@@ -145,7 +146,7 @@ def test_nested_families_never_fit_worse(seed):
         rng, mu.clip(max=1e6), rng.lognormal(0, 2, 150), rng.random(150) ** 3
     )
     adata = make_adata(counts, kind=rng.random(cells) < 0.5)
-    options = {"offset": depth} if seed % 4 < 2 else {"mean": mu.clip(max=1e6), "theta": 1.0}
+    options = {"offset": depth} if seed % 4 < 2 else {"mean": mu.clip(max=1e6)}
     table = zicheck.compare(adata, covariates=["kind"][: seed % 2], **options).tables["families"]
     loglik = table.pivot(index="gene", columns="family", values="loglik")
     assert np.isfinite(loglik).all(axis=None)
