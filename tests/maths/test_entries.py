@@ -55,7 +55,8 @@ def test_loglik_matches_scipy(inflated, float32, spread, rtol):
     expected = stats.nbinom.logpmf(counts, theta, theta / (theta + mu)) + np.log1p(-pi)
     with np.errstate(divide="ignore"):
         expected = np.where(counts == 0, np.logaddexp(expected, np.log(pi)), expected)
-    np.testing.assert_allclose(found.per_entry(), expected, rtol=1e-6, atol=100 * rtol)
+    listed = expected[found.listed.cell, found.listed.gene]
+    np.testing.assert_allclose(found.listed_loglik, listed, rtol=1e-6)
     np.testing.assert_allclose(found.per_cell, expected.sum(axis=1), rtol=rtol)
 
 

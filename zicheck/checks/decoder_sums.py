@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 
+from zicheck.maths.count_law import ListedEntries
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator
 from zicheck.passes.strips import Block, Strip
@@ -50,7 +51,7 @@ class CellLikelihood(Accumulator):
     def start(self) -> None:
         self._loglik: list[np.ndarray] = []
         self._zeros: list[np.ndarray] = []
-        self.by_held_out_entries = np.zeros(2)  # of the other entries, then of the held-out ones
+        self.of_held_out_entries = 0.0
 
     def add_block(self, block: Block) -> None:
         self._loglik.append(np.zeros(len(block.library)))
@@ -59,13 +60,14 @@ class CellLikelihood(Accumulator):
     def add_strip(self, strip: Strip) -> None:
         self._loglik[-1] += strip.likelihood.per_cell
         if (held_out := strip.block.held_out_entries) is not None:
-            parts, loglik = held_out[:, strip.columns].ravel(), strip.likelihood.per_entry().ravel()
-            self.by_held_out_entries += np.bincount(parts, loglik, 2)
+            positions, given = np.flatnonzero(held_out[:, strip.columns]), strip.given
+            entries = ListedEntries.at(positions, given.mean, given.alpha, given.pi)
+            self.of_held_out_entries += entries.log_probability(strip.counts.take(positions)).sum()
 
     def merge(self, later: Self) -> None:
         self._loglik += later._loglik
         self._zeros += later._zeros
-        self.by_held_out_entries += later.by_held_out_entries
+        self.of_held_out_entries += later.of_held_out_entries
 
     @property
     def loglik(self) -> np.ndarray:

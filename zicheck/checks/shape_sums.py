@@ -63,7 +63,7 @@ class ShapeSums(Accumulator):
         count_classes.tally_small_counts(
             strip.counts, given.mean, alpha, pi, *strip.probabilities, first, self._sums
         )
-        _, _, large, counts, loglik = strip.likelihood
+        _, large, counts, loglik = strip.likelihood
         self._large_counts.append((large._replace(gene=large.gene + first), counts, loglik))
 
         positions = np.empty(len(self._tail_cells) * given.mean.shape[1], np.int64)

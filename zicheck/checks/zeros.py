@@ -228,7 +228,12 @@ class ZeroChecks:
             return None
         if held_out is not None:
             return likelihood.loglik[held_out == part].mean()
-        return likelihood.by_held_out_entries[part] / entries * len(self.run.genes)
+        held = float(likelihood.of_held_out_entries)
+        return (
+            (held if part else float(likelihood.loglik.sum()) - held)
+            / entries
+            * len(self.run.genes)
+        )
 
 
 def _zeros(columns: Columns, row: int) -> dict[str, Any]:

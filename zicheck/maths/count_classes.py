@@ -6,7 +6,7 @@ Counts fall in classes: 0, 1, 2 and 3, and then ranges that double (4 to 7, 8 to
 import numpy as np
 
 from zicheck.maths.compiler import kernel
-from zicheck.maths.entries import SMALL_COUNTS, load_parameter, unfold_lanes
+from zicheck.maths.entries import SMALL_COUNTS, load_nb_zero, load_parameter, unfold_lanes
 from zicheck.maths.lanes import LANES, add_to, convert, load, mask_bits, store, where
 from zicheck.maths.simd import list_bits, scratch
 
@@ -65,7 +65,8 @@ def tally_small_counts(
                     (y >= SINGLE_COUNTS) & (y < SMALL_COUNTS),
                 )
 
-                value, chance = load(folded, entry, size), load(nb_zero, entry, size)
+                value = load(folded, entry, size)
+                chance = load_nb_zero(nb_zero, unfold_lanes(value), entry, size)
                 add_to(short, EXPECTED * LANES, unfold_lanes(value))
                 rest = unfold_lanes(value * -1.0)
                 rate = mu / (1.0 + dispersion * mu)
@@ -103,8 +104,9 @@ def tally_tails(
             dispersion = convert(load_parameter(alpha, entry, gene, size), folded.dtype)
             rate = mu / (1.0 + dispersion * mu)
             growth = rate * dispersion
-            chance = load(nb_zero, entry, size)
-            rest = unfold_lanes(load(folded, entry, size) * -1.0)
+            value = load(folded, entry, size)
+            chance = load_nb_zero(nb_zero, unfold_lanes(value), entry, size)
+            rest = unfold_lanes(value * -1.0)
             factor, first, going_on = rate, 1, 0
             for step in range(SUMMED_CLASSES + 1):
                 for k in range(first, SINGLE_COUNTS << step):

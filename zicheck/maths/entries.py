@@ -41,20 +41,14 @@ _FACTORS = 4  # so many chances share a logarithm; their product cannot underflo
 
 class Probabilities(NamedTuple):
     folded: np.ndarray
-    nb_zero: np.ndarray  # (1 - pi) times the NB's P(0): the chance of a zero that is not extra
+    nb_zero: np.ndarray  # the chance of a zero that is not extra; empty without a pi
 
 
 class Likelihood(NamedTuple):
     per_cell: np.ndarray  # the log-likelihood
-    chances: np.ndarray  # of each entry's count; 1 for those that are listed
     listed: ListedEntries  # the large and the unlikely counts
     listed_counts: np.ndarray
     listed_loglik: np.ndarray
-
-    def per_entry(self) -> np.ndarray:
-        loglik = np.log(self.chances)
-        loglik[self.listed.cell, self.listed.gene] = self.listed_loglik
-        return loglik
 
 
 def zero_probabilities(
@@ -62,9 +56,10 @@ def zero_probabilities(
 ) -> Probabilities:
     """With `float32`, the result is in float32 unless a probability is too small for that."""
     arguments = mean, *kernel_parameters(alpha, pi)
+    inflated = _NO_PI.shape if pi is None else mean.shape
     imprecise = np.zeros((len(mean), -(-mean.shape[1] // 64)), np.int64)
     for dtype in (np.float32, np.float64) if float32 else (np.float64,):
-        result = Probabilities(np.empty(mean.shape, dtype), np.empty(mean.shape, dtype))
+        result = Probabilities(np.empty(mean.shape, dtype), np.empty(inflated, dtype))
         _zero_probabilities(*arguments, *result, imprecise.view(f"u{LANES // 8}"))
         if dtype == np.float64 or _redo_in_float64(*arguments, *result, imprecise):
             break
@@ -78,17 +73,16 @@ def log_likelihood(
     pi: np.ndarray | None,
     probabilities: Probabilities,
 ) -> Likelihood:
-    chances, per_cell = np.empty_like(probabilities.folded), np.empty(len(mean))
-    positions = np.empty(mean.size, np.int32)
+    per_cell, positions = np.empty(len(mean)), np.empty(mean.size, np.int32)
     number = _small_count_likelihood(
         *(counts, mean, kernel_parameters(alpha, pi)[0], *probabilities),
-        *(chances, per_cell, positions),
+        *(per_cell, positions),
     )
     positions = positions[:number].astype(np.intp)
     listed, listed_counts = ListedEntries.at(positions, mean, alpha, pi), counts.take(positions)
     loglik = listed.log_probability(listed_counts)
     per_cell += np.bincount(listed.cell, loglik, len(mean))
-    return Likelihood(per_cell, chances, listed, listed_counts, loglik)
+    return Likelihood(per_cell, listed, listed_counts, loglik)
 
 
 def unfold(folded: np.ndarray) -> np.ndarray:
@@ -112,6 +106,12 @@ def load_parameter(values: np.ndarray, entry: int, gene: int, size: int) -> Any:
 @formula
 def unfold_lanes(folded: Any) -> Any:
     return where(swap_bits(folded) < 0, 1.0 + folded, folded)
+
+
+@formula
+def load_nb_zero(nb_zero: np.ndarray, zero: Any, entry: int, size: int) -> Any:
+    """Without a pi, it is the P(0) that the caller has."""
+    return load(nb_zero, entry, size) if len(nb_zero) else zero
 
 
 @formula
@@ -150,14 +150,13 @@ def _zero_probabilities(
             for gene in range(0, genes, LANES):
                 entry, size = cell * genes + gene, genes - gene
                 zero, positive = exp_and_complement(load(folded, entry, size) * -1.0)
-                not_extra = zero
                 if len(pi):
                     extra = load_parameter(pi, entry, gene, size)
                     kept = convert(1.0 - extra, folded.dtype)
                     not_extra, positive = kept * zero, kept * positive
                     zero = convert(extra, folded.dtype) + not_extra
+                    store(nb_zero, entry, size, not_extra)
                 store(folded, entry, size, _fold(zero, positive))
-                store(nb_zero, entry, size, not_extra)
 
 
 @kernel(writes="folded nb_zero")
@@ -200,19 +199,20 @@ def _redo_in_float64(
                 store(mus, k, LANES, value)
                 store(alphas, k, LANES, not_extra)
             for k in range(number):
-                values[entries[k]], not_extras[entries[k]] = mus[k], alphas[k]
+                values[entries[k]] = mus[k]
+                if len(pi):
+                    not_extras[entries[k]] = alphas[k]
             number = 0
     return True
 
 
-@kernel(writes="chances per_cell listed")
+@kernel(writes="per_cell listed")
 def _small_count_likelihood(
     counts: np.ndarray,
     mean: np.ndarray,
     alpha: np.ndarray,
     folded: np.ndarray,
     nb_zero: np.ndarray,
-    chances: np.ndarray,
     per_cell: np.ndarray,
     listed: np.ndarray,  # the positions of the entries that are left out
 ) -> int:
@@ -220,30 +220,25 @@ def _small_count_likelihood(
     cells, genes = mean.shape
     number = 0
     for cell in range(cells):
-        for gene in range(0, genes, LANES):
-            entry, size = cell * genes + gene, genes - gene
-            y = convert(load(counts, entry, size), folded.dtype)
-            mu = convert(load(mean, entry, size), folded.dtype)
-            dispersion = convert(load_parameter(alpha, entry, gene, size), folded.dtype)
-            rate = mu / (1.0 + dispersion * mu)
-            growth = rate * dispersion
-            chance = where(
-                y > 0, load(nb_zero, entry, size), unfold_lanes(load(folded, entry, size))
-            )
-            for k in range(SMALL_COUNTS - 1):
-                if k == _USUAL_COUNT and not mask_bits(y > k):
-                    break
-                chance *= where(y > k, (rate + k * growth) * (1 / (k + 1)), 1.0)
-            left_out = (y >= SMALL_COUNTS) | (chance < EXTREME)
-            store(chances, entry, size, where(left_out, 1.0, chance))
-            number = list_bits(mask_bits(left_out), size, entry, listed, number)
-    for cell in range(cells):
         sums = convert(0.0, np.float64)
         for first in range(0, genes, _FACTORS * LANES):
             product = convert(1.0, folded.dtype)
             for gene in range(first, min(first + _FACTORS * LANES, genes), LANES):
-                chance = load(chances, cell * genes + gene, genes - gene)
-                product *= where(chance > 0, chance, 1.0)  # lanes past the last gene are 0
+                entry, size = cell * genes + gene, genes - gene
+                y = convert(load(counts, entry, size), folded.dtype)
+                mu = convert(load(mean, entry, size), folded.dtype)
+                dispersion = convert(load_parameter(alpha, entry, gene, size), folded.dtype)
+                rate = mu / (1.0 + dispersion * mu)
+                growth = rate * dispersion
+                zero = unfold_lanes(load(folded, entry, size))
+                chance = where(y > 0, load_nb_zero(nb_zero, zero, entry, size), zero)
+                for k in range(SMALL_COUNTS - 1):
+                    if k == _USUAL_COUNT and not mask_bits(y > k):
+                        break
+                    chance *= where(y > k, (rate + k * growth) * (1 / (k + 1)), 1.0)
+                left_out = (y >= SMALL_COUNTS) | (chance < EXTREME)  # as are lanes past the end
+                product *= where(left_out, 1.0, chance)
+                number = list_bits(mask_bits(left_out), size, entry, listed, number)
             sums += log(product)
         per_cell[cell] = total(sums)
     return number
