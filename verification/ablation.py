@@ -127,7 +127,7 @@ SWITCHES = {
     "3: corrected means": Switch(_missed_cell_type, "false calls", "correct_the_means"),
     "4: varying theta": Switch(_variance_in_proportion, "false calls", "let_theta_vary"),
     "5: second opinion": Switch(_learnt_zeros, "wrongly cleared", "ask_the_builtin_model"),
-    "5: on foretold zeros": Switch(
+    "5: on memorised zeros": Switch(
         _learnt_zeros, "wrongly cleared", None, {"zero_variance_explained": 1}
     ),
     "5: on weak calls of few cells": Switch(

@@ -20,9 +20,9 @@ def test_derivatives_match_differences(family, alpha):
     regression = Regression(Rows.of_cells(counts, offset), Design(rng.normal(size=(300, 2))))
     gene, floor = np.arange(1), regression.rows.poisson_noise[0]
     point = np.array([[0.1, 0.2, -0.1, np.log(floor + alpha), 0.15]])
-    _, gradient, hessian = regression.objective(family, gene, point)
+    _, gradient, hessian = family.loglik(regression, gene, point)
     for parameter, step in enumerate(1e-5 * np.eye(5)):
-        above, below = (regression.objective(family, gene, point + s) for s in (step, -step))
+        above, below = (family.loglik(regression, gene, point + s) for s in (step, -step))
         assert gradient[0, parameter] == pytest.approx((above[0] - below[0])[0] / 2e-5, 1e-5, 1e-4)
         np.testing.assert_allclose(
             hessian[0, parameter], (above[1] - below[1])[0] / 2e-5, 1e-4, 1e-4

@@ -6,11 +6,11 @@ from scipy import stats
 import zicheck
 from tests import reference
 from tests.reference import make_adata
+from zicheck.maths.significance import benjamini_hochberg
 from zicheck.options import Options
 from zicheck.passes import sampling
 from zicheck.simulator import simulate
 from zicheck.verdict.decision import whole_verdict
-from zicheck.verdict.evidence import benjamini_hochberg
 from zicheck.verdict.thresholds import Thresholds
 
 

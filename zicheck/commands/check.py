@@ -54,7 +54,6 @@ def check(run: Run) -> Outcome:
         "median_total_error": median_total_error(checks, genes),
     }
     location = locate(checks, judgement, cells)
-    genes |= location.genes
     summary |= location.summary
     if within is not None:
         by_group, tables["within"] = judge_within(checks, judgement, within)
@@ -80,7 +79,7 @@ def check(run: Run) -> Outcome:
 
 
 def _groupings(run: Run) -> tuple[list[Grouping], Grouping | None]:
-    """All of them, and that of --within."""
+    """All annotations that group the cells, and the one of --within among them."""
     annotations = groupings_by(run)
     if not run.options.within:
         return annotations, None
@@ -89,7 +88,7 @@ def _groupings(run: Run) -> tuple[list[Grouping], Grouping | None]:
 
 
 def _scan(run: Run, annotations: list[Grouping]) -> tuple[ZeroChecks, dict[str, Any]]:
-    """Also judges the cells, so that their sums, the largest of all, can be let go."""
+    """Also judges the cells, so that their sums, the largest of all, can be freed."""
     run, margins = with_complete_decoder(run)
     preview = margins or count_margins(run, run.sample)
     accumulators = [
@@ -106,6 +105,6 @@ def _leading_genes(genes: Columns, subject: Subject) -> tuple[list[str], Tables]
     """The genes that users will look at first, and every count family's fit to them."""
     order = rank_genes(genes)
     leading = subject.run.genes[order[genes["total_counts"][order] > 0][:_LEADING_GENES]]
-    gathered, names = subject.sampled.holding(leading), subject.run.dataset.genes[leading]
+    gathered, names = subject.sampled.gathered(leading), subject.run.dataset.genes[leading]
     batch = Genes(np.arange(len(leading)), gathered.counts(leading), gathered.exposure(leading))
     return names.tolist(), concatenated(fit_cells(None, batch), names)

@@ -10,7 +10,7 @@ from zicheck.families import FAMILIES, FAMILIES_ON_MEANS
 from zicheck.families.design import Design
 from zicheck.families.family import FamilyFit, Fits
 from zicheck.families.moments import by_moments
-from zicheck.families.pooled import pooled_rows
+from zicheck.families.pooled import pooled_batches
 from zicheck.families.predictions import CLASS_STARTS, Prediction, count_classes
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
@@ -45,7 +45,7 @@ def fit_pooled(model: Model, genes: Genes) -> list[Tables]:
     certain = genes.certain_zeros
     return [
         _tables(model, genes.numbers[some], rows, certain[some], genes.exposure_is_mean)
-        for some, rows in pooled_rows(genes.counts, genes.exposure, BATCH_ENTRIES)
+        for some, rows in pooled_batches(genes.counts, genes.exposure, BATCH_ENTRIES)
     ]
 
 

@@ -15,7 +15,7 @@ _CAUTION_SHARE = 0.01  # the Poisson is only recommended where the data rule out
 _STANDARD_ERRORS = 2.0  # by which a gain is beyond noise
 _LEAST_CELLS = 20  # with fewer, what chance gives is too uncertain, and the NB stays
 _NAMED_GENES = 10
-# A gain is in a few genes if so many, and such a share of those with counts, hold 90% of it.
+# A gain is "in a few genes" if 90% of it lies in at most this number, and this share, of them.
 _FEW_GENES, _FEW_GENES_SHARE = 50, 0.05
 
 
@@ -29,8 +29,8 @@ class Gain(NamedTuple):
     def over_genes(cls, step: np.ndarray) -> "Gain":
         """Genes are taken as independent, given the means.
 
-        Fitted noise adds `chance` to the spread too, and is all of the variance without a true
-        gain. No data can rule out a gain of a unit or two, even if every fit ends on a boundary.
+        Fitting noise inflates the observed variance by `chance`. With no true gain, `chance` is
+        also the whole variance. The floor of 1 is for fits that all end on a boundary.
         """
         chance = step["chance"].sum()
         return cls(step["gain"].sum(), np.sqrt(max(step["variance"].sum() - chance, chance, 1)))
@@ -86,7 +86,7 @@ def summarise(records: np.ndarray, genes: np.ndarray, cells: int) -> dict[str, A
 def choose(nb: Gain, zinb: Gain, size: float) -> tuple[str, bool]:
     """The likelihood, and whether the data are enough to be sure of it.
 
-    `size` is that of the NB's log-likelihood.
+    `size` is the absolute value of the NB's log-likelihood.
     """
     threshold = THRESHOLD_SHARE * size
     if zinb.estimate >= threshold and zinb.low > 0:

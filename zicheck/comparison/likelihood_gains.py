@@ -9,7 +9,7 @@ from zicheck.families.heavy_tail import fit_heavy_tail, row_logliks
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
 
-LIKELIHOODS = {"poisson": 1, "nb": 2, "zinb": 3, "heavy_tail": 3}  # with their parameters
+LIKELIHOODS = {"poisson": 1, "nb": 2, "zinb": 3, "heavy_tail": 3}  # their numbers of parameters
 STEPS = {
     "nb_over_poisson": ("nb", "poisson"),
     "zinb_over_nb": ("zinb", "nb"),
@@ -33,8 +33,8 @@ def gene_gains(rows: Rows) -> np.ndarray:
     for name, (richer, simpler) in STEPS.items():
         differences, step = logliks[richer] - logliks[simpler], records[name]
         rise = np.vecdot(weights, differences)
-        # Without one more free parameter, the fit is the simpler family's, or has swapped its
-        # shape for the new one, as a sparse gene's often does. A small rise is then all chance.
+        # The richer fit may use no more free parameters: a sparse gene often trades its dispersion
+        # for extra zeros. Its rise then counts as chance, up to the usual amount.
         one_more = fits[richer].free_parameters > fits[simpler].free_parameters
         usual = _chance(richer, entries) - _chance(simpler, entries)
         step["chance"] = np.where(one_more, usual, rise.clip(0, usual))

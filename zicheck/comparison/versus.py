@@ -1,4 +1,4 @@
-"""Finished runs on the same cells: which predicts the counts best, and whether for its likelihood.
+"""Finished runs on the same cells: which predicts the counts best, and why.
 
 Two trainings of one model differ in their means, often by more than a likelihood gains. So a
 difference is split in two. The part from the means is what remains when an NB is refitted on each

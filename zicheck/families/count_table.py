@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 2**17
 
 @dataclass(frozen=True)
 class TableLayout:
-    """Each gene's totals over the cells. Rough ones do: they only decide the size and speed."""
+    """Each gene's totals over the cells. Estimates will do: they only affect size and speed."""
 
     cells: int
     totals: np.ndarray
@@ -32,7 +32,7 @@ class TableLayout:
 
     @cached_property
     def _ratio(self) -> np.ndarray:
-        """Taking the positive counts as geometric: each one's frequency over the one before."""
+        """P(k + 1) / P(k), if the gene's positive counts were geometric."""
         return (1 - self.nonzeros / np.maximum(self.totals, 1)).clip(0.05, 1 - 1e-9)
 
     @cached_property
@@ -51,7 +51,7 @@ class TableLayout:
         return count_tables.first_bin_bits(centre / 2 ** (DOUBLINGS / 2))
 
     def nbytes(self, tables: int = 1) -> int:
-        """The memory of one of so many tables that share the cells.
+        """The memory of one table, where the cells are divided among `tables` of them.
 
         The list is copied to be sorted. Once it is full, the pooled rows take as much again.
         """
@@ -143,10 +143,13 @@ class CountTable:
         self._listed, self._listed_starts = [np.empty(0, np.uint64)], None
         self._records[:], self._recorded_cells = 0, 0
         ordered = [pieces[gene] for gene in range(self._genes)]
-        self._pooled, self._pooled_starts = (
-            np.concatenate(ordered),
-            _starts(list(map(len, ordered))),
-        )
+        self._pooled = np.concatenate(ordered)
+        self._pooled_starts = _starts(list(map(len, ordered)))
+
+
+def pooled_rows(counts: np.ndarray, exposure: np.ndarray) -> Rows:
+    """From counts and exposures [genes, cells], by way of a table."""
+    return CountTable.of_cells(counts, exposure).rows(np.arange(len(counts)))
 
 
 def _read(tables: Sequence[CountTable], genes: np.ndarray) -> Rows:
@@ -155,9 +158,16 @@ def _read(tables: Sequence[CountTable], genes: np.ndarray) -> Rows:
     data, lengths = np.zeros((len(genes), 4, size)), np.zeros(len(genes), np.int64)
     for table in tables:
         count_tables.read_entries(
-            *(genes, table._lowest, table._starts, table._records),
-            *(table._listed_starts, table._listed[0], table._pooled_starts, table._pooled),
-            *(data, lengths),
+            genes,
+            table._lowest,
+            table._starts,
+            table._records,
+            table._listed_starts,
+            table._listed[0],
+            table._pooled_starts,
+            table._pooled,
+            data,
+            lengths,
         )
     return Rows(data, lengths, np.empty((len(genes), 2, 0)))
 

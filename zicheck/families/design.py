@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-_MOST_PRODUCTS = 2**23  # of pairs of columns over all cells, for them to be stored
+_MOST_PRODUCTS = 2**23  # the products of pairs of columns are stored if they are this few
 _SPARSE_SHARE = 0.25  # an indicator of a smaller share of the cells is summed over its members
 
 
@@ -17,30 +17,20 @@ class Design:
     def __init__(self, columns: np.ndarray) -> None:
         centre, spread = columns.mean(axis=0), columns.std(axis=0)
         spread[spread <= 1e-9 * abs(centre)] = np.inf
-        self._kept = _independent((columns - centre) / spread)
+        kept = _independent((columns - centre) / spread)
         indicator = ((columns == 0) | (columns == 1)).all(axis=0)
-        self._centre, self._spread = np.where(indicator, 0, centre), np.where(indicator, 1, spread)
-        self._range = columns.min(axis=0), columns.max(axis=0)
-        self.matrix = self.apply(columns)
+        scaled = (columns - np.where(indicator, 0, centre)) / np.where(indicator, 1, spread)
+        self.matrix = np.column_stack([np.ones(len(columns)), scaled[:, kept]])
         self.size = self.matrix.shape[1]
-        self._sparse = np.r_[False, (indicator & (centre < _SPARSE_SHARE))[self._kept]]
+        self._sparse = np.r_[False, (indicator & (centre < _SPARSE_SHARE))[kept]]
 
-    def apply(self, columns: np.ndarray) -> np.ndarray:
-        """The design matrix of any cells. Values are clipped to the range of the fitted cells."""
-        scaled = ((columns.clip(*self._range) - self._centre) / self._spread)[:, self._kept]
-        return np.column_stack([np.ones(len(columns)), scaled])
-
-    def weighted_gram(self, weights: np.ndarray, rough: bool = False) -> np.ndarray:
-        """X' diag(w) X for each row w of weights. `rough` allows float32."""
+    def weighted_gram(self, weights: np.ndarray) -> np.ndarray:
+        """X' diag(w) X for each row w of weights."""
         gram = np.empty((len(weights), self.size, self.size))
         dense = np.flatnonzero(~self._sparse)
         if len(self.matrix) * len(dense) ** 2 <= 2 * _MOST_PRODUCTS:
             first, second = dense[np.array(np.triu_indices(len(dense)))]
-            gram[:, first, second] = gram[:, second, first] = (
-                weights.astype(np.float32) @ self._rough_products.T
-                if rough
-                else weights @ self._products.T
-            )
+            gram[:, first, second] = gram[:, second, first] = weights @ self._products.T
         else:
             for row, weight in enumerate(weights):
                 gram[row, dense[:, None], dense] = (self._dense * weight) @ self._dense.T
@@ -54,21 +44,13 @@ class Design:
 
     @cached_property
     def _products(self) -> np.ndarray:
-        return _pair_products(self._dense)
-
-    @cached_property
-    def _rough_products(self) -> np.ndarray:
-        return _pair_products(self._dense.astype(np.float32))
+        """Of each pair of columns. All genes' Gram matrices are then one matrix product."""
+        return np.concatenate([row * self._dense[first:] for first, row in enumerate(self._dense)])
 
     @cached_property
     def _groups(self) -> list[tuple[int, np.ndarray, np.ndarray]]:
         members = {int(k): np.flatnonzero(self.matrix[:, k]) for k in np.flatnonzero(self._sparse)}
         return [(column, cells, self.matrix[cells]) for column, cells in members.items()]
-
-
-def _pair_products(rows: np.ndarray) -> np.ndarray:
-    """The product of each pair of columns. All genes' Gram matrices are then one matrix product."""
-    return np.concatenate([row * rows[first:] for first, row in enumerate(rows)])
 
 
 def _independent(scaled: np.ndarray) -> np.ndarray:

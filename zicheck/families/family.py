@@ -1,11 +1,11 @@
 """What a count family must provide, and what a fit of one holds."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
+from zicheck.families.gene_arrays import GeneArrays
 from zicheck.maths.newton import Derivatives, Maximum
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ LARGEST_KAPPA = 12.0  # pi = 0.999994
 
 
 @dataclass(frozen=True)
-class Fit:
+class Fit(GeneArrays):
     """Estimates for a batch of genes."""
 
     coefficients: np.ndarray  # [genes, columns of the design]
@@ -35,14 +35,8 @@ class Fit:
         """The number of shape parameters that are not on a boundary."""
         return np.count_nonzero([self.alpha, self.kappa], axis=0)
 
-    @classmethod
-    def joined(cls, fits: Iterable["Fit"]) -> "Fit":
-        return cls(*map(np.concatenate, zip(*(vars(fit).values() for fit in fits), strict=True)))
-
-    def take(self, genes: np.ndarray) -> "Fit":
-        return type(self)(*(values[genes] for values in vars(self).values()))
-
     def put(self, genes: np.ndarray, other: "Fit") -> None:
+        """Overwrites the estimates of these genes, in place."""
         for values, new in zip(vars(self).values(), vars(other).values(), strict=True):
             values[genes] = new
 

@@ -52,7 +52,7 @@ class HeavyTailFit(Fit):
 
 @dataclass(frozen=True)
 class HeavyTail:
-    """A rate's total log(1 + variance / mean²) is log(1 + alpha) plus the noise's log variance.
+    """For the Poisson rate, log(1 + variance / mean²) = log(1 + alpha) + `log_variance`.
 
     The counts fix that total far better than its parts. So the optimiser sees the intercept,
     tau = log(total + `Rows.poisson_noise`), the noise's share of the total, and kappa.
@@ -143,7 +143,7 @@ def fit_heavy_tail(regression: Regression, nb: Fit) -> Fit:
 def pi_upper(rows: Rows) -> np.ndarray:
     """pi's one-sided 95% bound, where the counts may have the heavier tail.
 
-    Under that tail the ZINB's lower end is too low, not too high, so this end takes the whole 5%.
+    Such a tail biases the ZINB's pi downwards. So its lower end is safe, and this one gets all 5%.
     """
     regression = Regression(rows.pooled(_POOL_WIDTH), tolerance=_TOLERANCE)
     start = HeavyTailFit.like(regression.start_with_zeros(regression.first_guess()))

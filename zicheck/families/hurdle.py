@@ -46,7 +46,7 @@ class HurdleNB(NBLikelihood):
     name, dispersed, truncated = "hurdle_nb", True, True
 
     def __init__(self, limit: HurdlePoisson) -> None:
-        self.limit = limit  # has the same zero part
+        self.limit = limit  # this family at an infinite theta, which has the same zero part
 
     def fit(self, fits: Fits) -> FamilyFit:
         fit, poisson = _fit_positives(fits, self, fits[ZINB].counts), fits[self.limit]
@@ -81,12 +81,8 @@ def _fit_logistic(rows: Rows, design: Design, tolerance: float) -> Hurdle:
         return point[:, :-1] @ matrix.T + point[:, -1:] * offset[genes]
 
     def objective(genes: np.ndarray, point: np.ndarray) -> Derivatives:
-        eta, weight, positive, own = (
-            logit(genes, point),
-            weights[genes],
-            positives[genes],
-            offset[genes],
-        )
+        eta, weight, positive = logit(genes, point), weights[genes], positives[genes]
+        own = offset[genes]
         small = np.exp(-abs(eta))
         value = np.vecdot(positive, eta) - np.vecdot(weight, np.maximum(eta, 0) + np.log(1 + small))
         large = 1 / (1 + small)

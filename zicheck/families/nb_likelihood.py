@@ -1,4 +1,4 @@
-"""What the families share whose count part is an NB, or its limit the Poisson."""
+"""The likelihood of every family whose count part is an NB, or its limit the Poisson."""
 
 from typing import TYPE_CHECKING
 
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 TAU = -2  # the parameter before kappa
 
 _LARGEST_ALPHA = 1e6
-_POISSON_ALPHA = 1e-9  # stands in for 0 in formulas that need a finite theta
+POISSON_ALPHA = 1e-9  # stands in for 0 in formulas that need a finite theta
 
 
 class NBLikelihood:
     """The optimiser sees the coefficients, tau = log(alpha + `Rows.poisson_noise`) and kappa.
 
-    In those, both boundaries are one step away, and the ridge between extra zeros and
-    dispersion is nearly straight.
+    On that scale, alpha = 0 and pi = 0 are finite bounds that a Newton step can reach, and the
+    ridge along which extra zeros trade against dispersion is nearly straight.
     """
 
     dispersed = inflated = truncated = False
@@ -65,8 +65,7 @@ class NBLikelihood:
             needed = terms.ETA_ETA if self.inflated else terms.ETA_KAPPA
             by_column = np.zeros((terms.ETA_ETA, len(genes), size))
             by_column[:needed] = per_row[:needed] @ design.matrix
-            # The ridge keeps the Hessian far enough from singular for float32.
-            gram = design.weighted_gram(per_row[terms.ETA_ETA], rough=regression.ridge > 0)
+            gram = design.weighted_gram(per_row[terms.ETA_ETA])
 
         stretch = np.exp(point[:, TAU])  # d alpha / d tau
         d_tau = stretch * sums[:, terms.ALPHA]
@@ -87,11 +86,11 @@ class NBLikelihood:
         return Prediction(regression, fit, certain_zeros)
 
     def upper_tail(self, count: np.ndarray, mean: np.ndarray, fit: Fit) -> np.ndarray:
-        alpha = np.maximum(fit.alpha, _POISSON_ALPHA)
+        alpha = np.maximum(fit.alpha, POISSON_ALPHA)
         return betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, fit: Fit) -> np.ndarray:
-        theta = 1 / np.maximum(fit.alpha, _POISSON_ALPHA)[:, None]
+        theta = 1 / np.maximum(fit.alpha, POISSON_ALPHA)[:, None]
         return rng.poisson(mean * rng.gamma(theta, 1 / theta, mean.shape))
 
 

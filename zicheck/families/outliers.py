@@ -28,7 +28,7 @@ def trim_outliers(rows: Rows, by_chance: float, family: Family = NB) -> Trimmed:
     regression, set_aside = Regression(rows), np.zeros(len(rows))
     fit = regression.fit(regression.first_guess(), family)
     level = by_chance / np.maximum(rows.weights.sum(axis=1), 1)
-    # Tail probabilities are costly, and are only that small so many standard deviations out.
+    # Tail probabilities are costly, so only counts this many standard deviations out get one.
     least_z = np.maximum(-ndtri(level) - 1, 0)
     changed = np.arange(len(rows))
     for _ in range(_ROUNDS):

@@ -1,4 +1,4 @@
-"""Genes' cells pooled into weighted rows, in batches of genes that have about as many."""
+"""`compare`'s pooling of cells into weighted rows. Unlike `count_table`, it keeps counts exact."""
 
 from collections.abc import Iterator
 
@@ -10,10 +10,10 @@ from zicheck.maths.pooling import MOST_BINS, SMALL, pool_cells
 LEAST_POOLED_CELLS = 512  # with fewer, most pools would hold one or two
 
 
-def pooled_rows(
+def pooled_batches(
     counts: np.ndarray, exposure: np.ndarray, most_rows: int
 ) -> Iterator[tuple[np.ndarray, Rows]]:
-    """For the arguments of `Rows.of_cells`: some of the genes at a time, with their rows."""
+    """From counts [genes, cells]: batches of genes with about equally many rows, and the rows."""
     pooled, lengths = np.empty((counts.size, 3)), np.empty(len(counts), np.int64)
     work = np.empty(counts.shape[1]), np.zeros((MOST_BINS + 1, SMALL, 4))
     pool_cells(counts, np.atleast_2d(exposure), *work, pooled, lengths)

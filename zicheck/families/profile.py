@@ -8,7 +8,7 @@ from zicheck.families import ZINB
 from zicheck.families.family import KAPPA, LARGEST_KAPPA, Fit, Likelihood
 from zicheck.families.regression import Regression
 
-_ROOT = 1.959964  # of the likelihood ratio at the interval's ends
+_ROOT = 1.959964  # the square root of the likelihood ratio at the interval's ends
 _ONE_SIDED_ROOT = 1.644854
 _MAX_ROUNDS = 25
 _TOLERANCE = 1e-3  # in log-likelihood
@@ -38,7 +38,7 @@ def _distance_to_ends(regression: Regression, best: Fit, family: Likelihood) -> 
     """A first guess in kappa, from the quadratic approximation of the profile likelihood."""
     genes = np.arange(len(regression.rows))
     point = family.point(regression, genes, best)
-    _, gradient, hessian = regression.objective(family, genes, point)
+    _, gradient, hessian = family.loglik(regression, genes, point)
     ridge, cross = 1e-9 * np.eye(hessian.shape[1] - 1), hessian[:, :KAPPA, KAPPA]
     others = np.linalg.solve(hessian[:, :KAPPA, :KAPPA] - ridge, cross[..., None])[..., 0]
     curvature = abs(np.vecdot(cross, others) - hessian[:, KAPPA, KAPPA])

@@ -9,16 +9,15 @@ from zicheck.families.design import Design
 from zicheck.families.family import Fit, Likelihood
 from zicheck.families.rows import Rows
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
-from zicheck.maths.newton import Derivatives, Maximum, maximise
+from zicheck.maths.newton import Maximum, maximise
 
 
 @dataclass(frozen=True)
 class Regression:
-    """log mean = offset + design × coefficients, with other coefficients for each gene."""
+    """log mean = offset + design × coefficients, where each gene has its own coefficients."""
 
     rows: Rows
     design: Design | None = None  # None: an intercept alone
-    ridge: float = 0.0  # the precision of a normal prior on the slopes
     tolerance: float = 1e-4  # in log-likelihood
 
     @property
@@ -65,19 +64,12 @@ class Regression:
         lower, upper = family.bounds(self, genes)
         lower[:, hold] = upper[:, hold] = point[:, hold]
         return maximise(
-            lambda some, at: self.objective(family, genes[some], at),
-            *(point, lower, upper, self.tolerance),
+            lambda some, at: family.loglik(self, genes[some], at),
+            point,
+            lower,
+            upper,
+            self.tolerance,
         )
-
-    def objective(self, family: Likelihood, genes: np.ndarray, point: np.ndarray) -> Derivatives:
-        """The log-likelihood, less the ridge penalty."""
-        value, gradient, hessian = family.loglik(self, genes, point)
-        if self.ridge:
-            slopes = np.arange(1, self.size)
-            value -= self.ridge / 2 * (point[:, slopes] ** 2).sum(axis=1)
-            gradient[:, slopes] -= self.ridge * point[:, slopes]
-            hessian[:, slopes, slopes] -= self.ridge
-        return value, gradient, hessian
 
     def inflate(self, plain: Fit, family: Likelihood = ZINB) -> Fit:
         """The fit of a zero-inflated family, never worse than the plain fit that it contains."""
@@ -87,7 +79,7 @@ class Regression:
         return best
 
     def start_with_zeros(self, plain: Fit) -> Fit:
-        """With a quarter of the zeros taken as extra, at the same mean and variance."""
+        """A start that takes a quarter of the zeros as extra, at the same mean and variance."""
         zeros, positives = self.rows.total(ZEROS), self.rows.total(POSITIVES)
         kappa = -np.log1p(-zeros / np.maximum(zeros + positives, 1) / 4)
         start = replace(plain, alpha=np.maximum((1 + plain.alpha) * np.exp(-kappa) - 1, 0))

@@ -45,7 +45,7 @@ class Rows:
 
     @cached_property
     def poisson_noise(self) -> np.ndarray:
-        """1 / the mean positive count: an alpha well below it is lost in the Poisson's variance."""
+        """1 / the mean positive count. An alpha well below it adds little to Poisson variance."""
         return (self.total(POSITIVES) + 1) / (self.total(COUNTS) + 1)
 
     def total(self, part: int) -> np.ndarray:

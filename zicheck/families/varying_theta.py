@@ -21,7 +21,7 @@ _LOG_THETA_RANGE = (-14.0, 12.0)
 
 @dataclass(frozen=True)
 class VaryingTheta:
-    """A fit's alpha is that of the cell in which the average count lies."""
+    """A fit's alpha holds at the gene's mean log offset, weighted by the counts."""
 
     inflated: bool
 

@@ -8,15 +8,15 @@ from zicheck.findings import GENE_VERDICTS
 from zicheck.location.cell_model import LEAST_PI, CellModel
 from zicheck.location.cell_sums import CellTables
 from zicheck.maths.cell_tables import FIRST_SURPRISING_BIN, ZERO
+from zicheck.maths.significance import benjamini_hochberg, boundary_p
 from zicheck.passes.run import Run
-from zicheck.verdict.evidence import benjamini_hochberg, boundary_p
 
 _LEAST_ENTRIES = 5  # in a cell's table
 _LEAST_CELLS = 20  # to compare a cell with
 _REFERENCE_CELLS = 4_000
 _CELLS_AT_ONCE = 4_096
 
-# A cell belongs to a type that the means miss if some others lack the same genes.
+# A suspect cell is taken for a rare type, not as damaged, if other suspects lack the same genes.
 _PARTNERS_TRIED, _LEAST_PARTNERS = 256, 2
 _SHARED_Z = 4.0
 _SHARED_PART = 0.4  # of the cell's zeros that a partner would not share by chance
@@ -69,7 +69,7 @@ def _in_parts(cells: np.ndarray) -> Iterable[np.ndarray]:
 
 
 def _rows(blocks: list[np.ndarray], cells: np.ndarray) -> np.ndarray:
-    """Those of some ascending cells, without the copy that joining the blocks would make."""
+    """The rows of some ascending cells, without the copy that joining the blocks would make."""
     starts = np.cumsum([0, *map(len, blocks)])
     edges = np.searchsorted(cells, starts)
     used = np.flatnonzero(np.diff(edges))

@@ -17,7 +17,8 @@ _RAW = re.compile(r"(?<![a-z])(rna|raw)(?![a-z])", re.I)
 
 _LEAST_CELLS = 30
 _SAME_MEDIAN = 0.2  # in log; a correction for depth moves every cell to the median
-_LEAST_SPREAD, _EVENED_OUT = 0.15, 0.6  # of the log totals: before, and after over before
+_LEAST_SPREAD = 0.15  # the standard deviation of the log totals, before a correction
+_EVENED_OUT = 0.6  # a correction shrinks it by at least this factor
 _ADVICE = (
     "Corrected counts can show extra zeros, or hide them, whatever the raw counts are like. "
     "Give the raw counts with `--counts`."

@@ -1,12 +1,14 @@
 """For the genes in excess, each zero's probability of being an extra one."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from zicheck.blocks import Parameters
+from zicheck.families.gene_arrays import GeneArrays
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.gather import GeneMajor, batches
 from zicheck.passes.run import Run
@@ -15,7 +17,8 @@ LAYER = "zicheck_extra_zero"
 BYTES_PER_ZERO = 24  # of the matrix, with the copies made while it is put together
 
 
-class GeneFits(NamedTuple):
+@dataclass(frozen=True)
+class GeneFits(GeneArrays):
     """Each gene's ZINB, whose NB part has the decoder's mean times `scale`."""
 
     genes: np.ndarray  # positions among the genes of the counts
@@ -29,9 +32,6 @@ class GeneFits(NamedTuple):
         excess = np.asarray(columns["verdict"] == "excess")
         fitted = (np.asarray(columns[name], float) for name in ("pi", "zinb_scale", "zinb_alpha"))
         return cls(positions, *fitted).take(excess)
-
-    def take(self, some: np.ndarray | slice) -> "GeneFits":
-        return GeneFits(*(values[some] for values in self))
 
     def nb_zero(self, means: np.ndarray) -> np.ndarray:
         """P(0) of the NB part, for the decoder's means [cells, these genes]."""
@@ -50,7 +50,7 @@ class GeneFits(NamedTuple):
 
 
 def widened(matrix: csr_array, columns: np.ndarray, width: int) -> csr_array:
-    """With its columns moved to these places, among `width`."""
+    """A matrix of `width` columns, in which those of `matrix` stand at `columns`."""
     indices = columns.astype(matrix.indices.dtype)[matrix.indices]
     wide = csr_array((matrix.data, indices, matrix.indptr), (matrix.shape[0], width))
     return wide if wide.has_sorted_indices else wide.sorted_indices()
@@ -72,7 +72,7 @@ def from_data(run: Run, fits: GeneFits) -> tuple[csr_array, np.ndarray]:
         _of_task,
         (reader, fits),
         reader.tasks(),
-        stage="Weighing zeros",
+        stage="Locating extra zeros",
         work=run.cells,
         task_bytes=reader.block_bytes,
     )

@@ -75,7 +75,7 @@ def cells_finding(summary: dict[str, Any], excess: int) -> Finding:
     message = (
         f"{number:,} cells ({share:.1%}) lose about {about['median_pi']:.0%} of the genes that "
         f"other cells keep; {genes}. {where} "
-        f"Their totals are {ratio:.2g} times the others', so but for the loss they are {depth}. "
+        f"Their totals are {ratio:.2g} times the others', so without the loss they are {depth}. "
         "Remove the cells whose `verdict` in cells.tsv is `excess`, and check again."
     )
     return Finding("cells_with_extra_zeros", message)

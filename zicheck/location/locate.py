@@ -17,13 +17,13 @@ from zicheck.verdict.steps import Judgement
 from zicheck.verdict.within import still_in_excess
 
 _KEPT_SHARE = 1 / 16  # of --max-memory, for the probabilities of extra zeros
-_MATTERS = 0.02  # of a gene's extra zeros; fewer flagged cells cannot change its verdict
+# A gene is tested again if the flagged cells could hold this share of its extra zeros.
+_LEAST_AFFECTED_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Location:
     summary: dict[str, Any]
-    genes: Columns  # more columns of that table
     findings: list[Finding]
     extra_zeros: csr_array | None  # cells × genes; None where that needs another pass
 
@@ -31,8 +31,7 @@ class Location:
 def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
     """`cells` is the table of cells, with their verdicts."""
     run, library = checks.run, checks.margins.library
-    genes = _zinb_columns(judged)
-    fits = GeneFits.in_excess(judged.columns | genes, run.genes)
+    fits = GeneFits.in_excess(judged.columns, run.genes)
     excess = len(fits.genes)
     annotations = FileAnnotations(run.dataset, library, len(run.genes) - cells["observed_zeros"])
     flagged = cells["verdict"] == "excess"
@@ -44,7 +43,7 @@ def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
         "unused_annotation": None,
     }
     findings = list(corrected_counts(run.dataset, library))
-    # The zeros of corrected counts follow the raw totals, which are no covariate to add.
+    # Corrected counts get no hint: their zeros follow the raw totals, which it would then name.
     if len(left.genes) and not findings:
         summary["unused_annotation"] = find_unused_annotation(judged, left, annotations)
         findings += annotation_finding(summary["unused_annotation"], excess)
@@ -52,19 +51,11 @@ def locate(checks: ZeroChecks, judged: Judgement, cells: Columns) -> Location:
         about = flagged_cells.describe(flagged, cells["pi"], library, annotations)
         summary["flagged_cells"] = about
         findings.append(flagged_cells.cells_finding(summary, excess))
-    return Location(summary, genes, findings, _extra_zeros_if_at_hand(judged, fits))
-
-
-def _zinb_columns(judged: Judgement) -> Columns:
-    genes, evidence = judged.subject.run.genes, judged.evidence
-    columns = {name: np.full(len(genes), np.nan) for name in ("zinb_scale", "zinb_alpha")}
-    for name, values in columns.items():
-        values[np.searchsorted(genes, evidence.gene)] = getattr(evidence, name)
-    return columns
+    return Location(summary, findings, _extra_zeros_if_at_hand(judged, fits))
 
 
 def _in_excess_without(flagged: np.ndarray, judged: Judgement, fits: GeneFits) -> GeneFits:
-    affected = flagged.sum() > _MATTERS * fits.pi * len(flagged)
+    affected = flagged.sum() > _LEAST_AFFECTED_SHARE * fits.pi * len(flagged)
     if not affected.any():
         return fits
     left = still_in_excess(judged, fits.genes[affected], cells=np.flatnonzero(~flagged))
@@ -78,5 +69,5 @@ def _extra_zeros_if_at_hand(judged: Judgement, fits: GeneFits) -> csr_array | No
     nbytes = extra_zeros.BYTES_PER_ZERO * (run.cells - subject.margins.nonzeros[fits.genes]).sum()
     if len(subject.sample) < run.cells or nbytes > _KEPT_SHARE * run.options.memory:
         return None
-    matrix = extra_zeros.from_gathered(subject.sampled.holding(fits.genes), fits)
+    matrix = extra_zeros.from_gathered(subject.sampled.gathered(fits.genes), fits)
     return extra_zeros.widened(matrix, np.searchsorted(run.genes, fits.genes), len(run.genes))

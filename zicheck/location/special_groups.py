@@ -22,8 +22,9 @@ def special_groups(within: pd.DataFrame, genes: Any, groups: dict[str, Any]) -> 
     overall = pd.Series(np.resize(np.nan_to_num(genes["pi"]), len(within)), within.index)
     chosen = (within["verdict"] == "excess") & (cells >= LEAST_GROUP_CELLS) & (rest > 0)
     pi, low, lr = (within.loc[chosen, name] for name in ("pi", "pi_low", "lr"))
-    # The root of the profile likelihood ratio is known at 0, pi_low and pi. Between them it is
-    # close to linear in the root of pi, and it stays below the line that joins 0 and pi_low.
+    # z is the square root of the group's profile likelihood ratio at the overall pi. It is known
+    # at 0, pi_low and the group's pi, so it is interpolated in two ways, and the smaller is taken:
+    # linearly in sqrt(pi) through the last two points, and linearly in pi through the first two.
     on_roots = _Z_95 * (pi**0.5 - overall[chosen] ** 0.5) / (pi**0.5 - low**0.5)
     on_line = lr**0.5 - (lr**0.5 - _Z_95) * overall[chosen] / low
     z = np.minimum(on_roots, on_line)

@@ -18,11 +18,11 @@ from zicheck.verdict.within import still_in_excess
 
 _SCREENED_ENTRIES = 2**20
 _FALSE_HINTS = 0.001  # the chance of any, over all annotations and genes
-_LEAST_EFFECT = 0.1  # times pi: the share of the zeros' variance that must lie between groups
+_LEAST_EFFECT = 0.1  # the groups must explain this times pi of the zeros' variance
 _CONFIRMED_ANNOTATIONS, _CONFIRMED_GENES = 3, 20
 _LEAST_SHARE_EXPLAINED = 0.1
 _COPIES_THE_GENE = 0.9  # a rank correlation
-_MISSING_ZEROS = 7.0  # an NB that expects so many gives none once in a thousand times
+_MISSING_ZEROS = 7.0  # where an NB expects this many zeros, P(none) is about 0.001
 
 
 class _Candidate(NamedTuple):
@@ -59,7 +59,7 @@ class _Screen:
         return p, (statistic - freedom) / len(codes)
 
     def _copied(self, members: csr_array) -> np.ndarray:
-        """Groups such as "expresses the gene" lack even the zeros that an NB would have."""
+        """Genes that the groups were made from: a group like "CD3E > 0" has no zeros at all."""
         zeros = members @ (self.counts == 0).astype(float)
         expressing = zeros < members.sum(axis=1)[:, None] / 2
         expected = ((members @ self.nb_zero) * expressing).sum(axis=0)
@@ -78,7 +78,7 @@ def find_unused_annotation(
         used |= set(map(grouping_name, model_annotations(run)))
     most = max(_SCREENED_ENTRIES // len(cells), _CONFIRMED_GENES)
     fits = fits.take(slice(None, None, -(-len(fits.genes) // most)))
-    gathered = subject.sampled.holding(fits.genes)
+    gathered = subject.sampled.gathered(fits.genes)
     screen = _Screen.of(gathered.counts(fits.genes).T, gathered.exposure(fits.genes).T, fits)
 
     candidates, tried = list[_Candidate](), 0

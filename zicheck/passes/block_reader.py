@@ -100,7 +100,3 @@ class BlockReader:
     def parameters(self, span: Span, counts: csr_array) -> Parameters:
         assert self.decoder is not None
         return self.decoder.parameters(*span, counts)
-
-    def without_held_out(self, span: Span, exposure: np.ndarray) -> np.ndarray:
-        """Sets the exposure of held-out entries to 0, which makes fits leave them out."""
-        return exposure * ~self.held_out.read(*span) if self.held_out.unit else exposure

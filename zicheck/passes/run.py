@@ -70,7 +70,9 @@ class Run:
         """Work on merged sums, which is too small to send to a cluster."""
         return list(
             ThreadExecutor(self.options).map(
-                *(lambda _, item: function(item), None, items),
+                lambda _, item: function(item),
+                None,
+                items,
                 stage="",
                 work=0,
                 task_bytes=_LOCAL_TASK_BYTES,

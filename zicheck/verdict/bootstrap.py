@@ -9,7 +9,7 @@ from zicheck.families import NB
 from zicheck.verdict.corrections import Corrections
 from zicheck.verdict.decision import gene_verdicts
 from zicheck.verdict.evidence import Evidence
-from zicheck.verdict.subject import Batch, Subject
+from zicheck.verdict.subject import GeneBatch, Subject
 from zicheck.verdict.thresholds import Thresholds
 from zicheck.verdict.zero_test import Refit
 
@@ -17,7 +17,7 @@ _ENTRIES_AT_ONCE = 2**18
 
 
 def bootstrap(evidence: Evidence, subject: Subject) -> Evidence:
-    """It does not change the verdict."""
+    """Fills `bootstrap_p` if --bootstrap asks for it. The verdict does not depend on it."""
     options = subject.run.options
     task = partial(_upper_tails, replicates=options.bootstrap, seed=options.seed)
     flagged = gene_verdicts(evidence, subject) == "excess"
@@ -25,9 +25,9 @@ def bootstrap(evidence: Evidence, subject: Subject) -> Evidence:
 
 
 def _upper_tails(
-    batch: Batch, corrections: Corrections, thresholds: Thresholds, replicates: int, seed: int
+    batch: GeneBatch, corrections: Corrections, thresholds: Thresholds, replicates: int, seed: int
 ) -> Evidence:
-    """On the means of the test that stands."""
+    """Each gene is simulated on the means that gave its smallest likelihood ratio."""
     evidence, tails = batch.evidence, []
     means = [batch.means, *corrections.in_turn(batch.fold, batch.counts, batch.means)]
     for row, (gene, number) in enumerate(zip(evidence.gene, evidence.corrections, strict=True)):
@@ -50,5 +50,5 @@ def _upper_tail(
         repeated = means.repeat(min(step, replicates - start), axis=0)
         drawn = NB.draw(rng, repeated * observed.nb_scale, observed.nb)
         as_large += int((Refit.of_cells(drawn, repeated, thresholds).lr >= observed.lr[0]).sum())
-        advance(0)  # which lets Ctrl-C in
+        advance(0)  # so that Ctrl-C can stop the task
     return (1 + as_large) / (1 + replicates)

@@ -16,7 +16,7 @@ LIBRARY_SIZE, CELL_STRUCTURE = "library_size", "cell_structure"
 _LIBRARY_BINS_PER_DOUBLING = 3
 
 
-class Labels(NamedTuple):
+class CellLabels(NamedTuple):
     cause: str
     codes: np.ndarray  # of each cell
     groups: int
@@ -27,7 +27,7 @@ class Corrections:
     """What is known of some cells besides a gene's own counts. Arrays are [genes, cells]."""
 
     states: CellStates
-    annotations: list[Labels]
+    annotations: list[CellLabels]
 
     @property
     def causes(self) -> list[str]:
@@ -35,7 +35,7 @@ class Corrections:
         return [*(labels.cause for labels in self.annotations), LIBRARY_SIZE, CELL_STRUCTURE]
 
     def in_turn(self, fold: int, counts: np.ndarray, means: np.ndarray) -> Iterator[np.ndarray]:
-        """The means after each of `causes`; a difference that is only noise is shrunk away."""
+        """The means after each of `causes` in turn. Effects within noise are shrunk away."""
         counts, means = (np.ascontiguousarray(values.T, np.float32) for values in (counts, means))
         means = means * (counts.sum(axis=0) / np.maximum(means.sum(axis=0), 1e-30))
         for labels in [*self.annotations, self._library_bins(fold)]:
@@ -45,14 +45,14 @@ class Corrections:
         yield self._with_cell_states(fold, counts * (means > 0), means).T
 
     def builtin_means(self, fold: int, counts: np.ndarray) -> np.ndarray:
-        """Without any help from the decoder."""
+        """Fitted afresh, without the decoder's means."""
         labels = tuple((each.codes, each.groups) for each in self.annotations)
         return builtin_means(self.states, fold, counts, ModelCovariates(labels=labels))
 
-    def _library_bins(self, fold: int) -> Labels:
+    def _library_bins(self, fold: int) -> CellLabels:
         codes = (_LIBRARY_BINS_PER_DOUBLING * np.log2(1 + self.states.library[fold])).astype(int)
         levels, codes = np.unique(codes, return_inverse=True)
-        return Labels(LIBRARY_SIZE, codes, len(levels))
+        return CellLabels(LIBRARY_SIZE, codes, len(levels))
 
     def _with_cell_states(self, fold: int, counts: np.ndarray, means: np.ndarray) -> np.ndarray:
         """The built-in model, fitted with these means [cells, genes] as its exposure."""

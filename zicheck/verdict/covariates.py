@@ -5,24 +5,27 @@ from itertools import chain
 
 import numpy as np
 
+from zicheck.maths.significance import boundary_p
 from zicheck.verdict.corrections import Corrections
 from zicheck.verdict.decision import is_large_enough, is_significant
-from zicheck.verdict.evidence import Evidence, ZeroTest, boundary_p
-from zicheck.verdict.subject import Batch, Subject
+from zicheck.verdict.evidence import Evidence, ZeroTest
+from zicheck.verdict.subject import GeneBatch, Subject
 from zicheck.verdict.thresholds import Thresholds
 from zicheck.verdict.zero_test import Refit
 
 
 def correct_the_means(evidence: Evidence, subject: Subject) -> Evidence:
     thresholds = subject.thresholds
-    # Of very many cells, a ratio can be significant and yet too small to show in their sample.
+    # With very many cells, a significant likelihood ratio can be too small to show in the sample.
     in_sample = evidence.lr * (len(subject.sample) / subject.size)
     shows = boundary_p(in_sample) <= thresholds.explained_p
     chosen = is_significant(evidence, thresholds) & (shows | is_large_enough(evidence, thresholds))
     return subject.on_cells(_keep_smallest_ratio, evidence, chosen)
 
 
-def refit_in_turn(batch: Batch, corrections: Corrections, thresholds: Thresholds) -> list[Refit]:
+def refit_in_turn(
+    batch: GeneBatch, corrections: Corrections, thresholds: Thresholds
+) -> list[Refit]:
     """On the decoder's means, and then after each correction."""
     corrected = corrections.in_turn(batch.fold, batch.counts, batch.means)
     return [
@@ -31,13 +34,13 @@ def refit_in_turn(batch: Batch, corrections: Corrections, thresholds: Thresholds
 
 
 def main_cause(refits: list[Refit], corrections: Corrections) -> np.ndarray:
-    """The correction that took the most out of the NB's dispersion."""
+    """The correction that lowered the NB's dispersion the most."""
     unexplained = np.log1p([refit.nb.alpha for refit in refits])
     return np.array(corrections.causes, object)[np.diff(unexplained, axis=0).argmin(axis=0)]
 
 
 def _keep_smallest_ratio(
-    batch: Batch, corrections: Corrections, thresholds: Thresholds
+    batch: GeneBatch, corrections: Corrections, thresholds: Thresholds
 ) -> Evidence:
     evidence, refits = batch.evidence, refit_in_turn(batch, corrections, thresholds)
     ratios = np.array([refit.lr for refit in refits])
@@ -54,10 +57,10 @@ def _keep_smallest_ratio(
 def _on_all_cells(
     corrected: ZeroTest, given: Refit, evidence: Evidence, genes: np.ndarray
 ) -> ZeroTest:
-    """The sample says only by what factor a correction changes the test on all cells.
+    """The test on all cells, times the factor by which the correction changed it in the sample.
 
     That factor depends far less on which cells were drawn than the sample's own test does. Where
-    the sample is all the cells, this changes nothing.
+    the sample is all the cells, the result is `corrected`.
     """
     on_sample = given.zinb.pi[genes]
     factor = np.where(on_sample > 0, evidence.pi[genes] / np.maximum(on_sample, 1e-100), 1)

@@ -20,8 +20,8 @@ def is_significant(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
 def is_large_enough(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
     return (
         (evidence.pi >= thresholds.min_pi)
-        & (evidence.pi * evidence.cells >= thresholds.min_extra_zeros)
-        & (evidence.lr >= 2 * evidence.cells * thresholds.min_gain)
+        & (evidence.pi * evidence.effective_cells >= thresholds.min_extra_zeros)
+        & (evidence.lr >= 2 * evidence.effective_cells * thresholds.min_gain)
     )
 
 
@@ -35,7 +35,7 @@ def gene_verdicts(evidence: Evidence, subject: Subject) -> np.ndarray:
     excess = is_excess(evidence, thresholds)
     clear = ~excess & (evidence.pi_high < thresholds.clear_pi)
     excess &= run.decoder.info.knows_depth
-    # Means that are scaled to the total of a few genes follow each one's own zeros.
+    # Means that are scaled to the total of a few genes absorb those genes' own extra zeros.
     clear &= run.has_library or not run.options.scale_by_library
     return np.select([excess, clear], ["excess", "no_excess"], "cannot_tell").astype(object)
 
@@ -56,7 +56,7 @@ def _reasons(evidence: Evidence, verdicts: np.ndarray, thresholds: Thresholds) -
 def gene_columns(evidence: Evidence, subject: Subject) -> dict[str, np.ndarray]:
     """For all of the run's genes, tested or not."""
     genes, verdicts = subject.run.genes, gene_verdicts(evidence, subject)
-    names = ["pi", "pi_low", "pi_high", "lr", "q", "set_aside", "cause"]
+    names = ["pi", "pi_low", "pi_high", "lr", "q", "set_aside", "cause", "zinb_scale", "zinb_alpha"]
     names += ["bootstrap_p"] * bool(subject.run.options.bootstrap)
     tested = {name: getattr(evidence, name) for name in names}
     tested |= {"verdict": verdicts, "reason": _reasons(evidence, verdicts, subject.thresholds)}

@@ -50,4 +50,4 @@ def _keep_informative(rows: Rows, evidence: Evidence, thresholds: Thresholds) ->
     expressed = rows.weights * (means >= thresholds.min_mean)
     informative = _has_enough_counts(rows, thresholds) & (np.vecdot(expressed, means) >= total / 2)
     cells = np.minimum(rows.weights.sum(axis=1), total / max(thresholds.min_mean, 1e-100))
-    return replace(evidence, cells=cells.round()).take(informative)
+    return replace(evidence, effective_cells=cells.round()).take(informative)

@@ -1,7 +1,7 @@
-"""Step 5: a decoder has seen a gene's own counts, so the built-in model must not disagree with it.
+"""Step 5: the built-in model, which never sees a gene's own counts, checks the decoder's answer.
 
-Reusing the counts cuts both ways. It inflates a sound gene's likelihood ratio; and an autoencoder
-can read a gene's extra zeros off the gene itself, so that its means explain them.
+A trained decoder has seen those counts. That can inflate the likelihood ratio of a plain NB gene.
+It can also hide extra zeros, since an autoencoder learns to give them low means.
 """
 
 from functools import partial
@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from zicheck.findings import DECODER_ALONE
+from zicheck.maths.significance import boundary_p
 from zicheck.verdict.corrections import Corrections
 from zicheck.verdict.decision import is_excess
-from zicheck.verdict.evidence import Evidence, boundary_p
-from zicheck.verdict.subject import Batch, Subject
+from zicheck.verdict.evidence import Evidence
+from zicheck.verdict.subject import GeneBatch, Subject
 from zicheck.verdict.thresholds import Thresholds
 from zicheck.verdict.zero_test import Refit
 
@@ -20,20 +21,22 @@ from zicheck.verdict.zero_test import Refit
 def ask_the_builtin_model(evidence: Evidence, subject: Subject) -> Evidence:
     if not (subject.run.decoder.info.saw_own_counts and subject.run.has_library):
         return evidence
-    weak, foretold = _weak_calls(evidence, subject), _foretold_zeros(evidence, subject.thresholds)
+    weak = _weak_calls(evidence, subject)
+    memorised = _may_be_memorised(evidence, subject.thresholds)
     task = partial(_compare_opinions, calls=evidence.gene[weak], tested=len(evidence.gene))
-    return subject.on_cells(task, evidence, weak | foretold)
+    return subject.on_cells(task, evidence, weak | memorised)
 
 
 def _weak_calls(evidence: Evidence, subject: Subject) -> np.ndarray:
+    """Genes in excess whose likelihood ratio could come from the reuse of their counts."""
     thresholds, totals = subject.thresholds, subject.margins.totals
     strong = evidence.lr > max(thresholds.strong_lr, thresholds.strong_lr_per_cell * subject.size)
     abundant = totals[evidence.gene] > thresholds.abundant_share * totals.sum()
     return is_excess(evidence, thresholds) & (abundant | ~strong)
 
 
-def _foretold_zeros(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
-    """Cleared genes with many zeros, where the decoder's means tell in which cells."""
+def _may_be_memorised(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
+    """Genes about to be `no_excess`, whose many zeros the decoder predicts cell by cell."""
     return (
         (evidence.zero_share >= thresholds.clear_pi)
         & (evidence.zero_variance_explained >= thresholds.zero_variance_explained)
@@ -43,7 +46,11 @@ def _foretold_zeros(evidence: Evidence, thresholds: Thresholds) -> np.ndarray:
 
 
 def _compare_opinions(
-    batch: Batch, corrections: Corrections, thresholds: Thresholds, calls: np.ndarray, tested: int
+    batch: GeneBatch,
+    corrections: Corrections,
+    thresholds: Thresholds,
+    calls: np.ndarray,
+    tested: int,
 ) -> Evidence:
     """Where the two disagree, pi's interval covers both."""
     evidence = batch.evidence

@@ -56,7 +56,7 @@ class Judgement:
         }
 
 
-def weigh(evidence: Evidence, subject: Subject) -> Judgement:
+def run_steps(evidence: Evidence, subject: Subject) -> Judgement:
     for step in STEPS:
         evidence = step(evidence, subject)
     return Judgement(evidence, subject, gene_columns(evidence, subject))

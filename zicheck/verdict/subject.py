@@ -11,21 +11,20 @@ from zicheck.builtin.decoder import BuiltinDecoder
 from zicheck.builtin.state_fit import states_of
 from zicheck.builtin.states import CellStates, StateModel
 from zicheck.execution import advance
-from zicheck.families.count_table import CountTable
+from zicheck.families.count_table import CountTable, pooled_rows
 from zicheck.families.rows import Rows
 from zicheck.passes.gather import GeneMajor, batches, gather
 from zicheck.passes.groups import Grouping, grouping_name
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
-from zicheck.verdict.corrections import Corrections, Labels
+from zicheck.verdict.corrections import CellLabels, Corrections
 from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.thresholds import Thresholds
-from zicheck.verdict.zero_test import pooled_rows
 
 _MOST_BATCH_ENTRIES, _BYTES_PER_ENTRY = 2**19, 100
 
 
-class Batch(NamedTuple):
+class GeneBatch(NamedTuple):
     """Some genes of one fold, on the sampled cells."""
 
     counts: np.ndarray  # [genes, cells]
@@ -35,10 +34,10 @@ class Batch(NamedTuple):
 
 
 RowTask = Callable[[Rows, Evidence, Thresholds], Evidence]
-CellTask = Callable[[Batch, Corrections, Thresholds], Evidence]
+CellTask = Callable[[GeneBatch, Corrections, Thresholds], Evidence]
 
 
-class Samples:
+class SampledCells:
     """Disjoint samples of cells. Their genes and cell states are read when first asked for."""
 
     def __init__(
@@ -48,14 +47,15 @@ class Samples:
         self._genes = np.empty(0, int)
         self._gathered: GeneMajor | None = None
 
-    def holding(self, genes: np.ndarray) -> GeneMajor:
+    def gathered(self, genes: np.ndarray) -> GeneMajor:
+        """The counts and means of at least these genes."""
         if self._gathered is None or not np.isin(genes, self._genes).all():
             self._genes = np.union1d(self._genes, genes)
             self._gathered = gather(self._run, self._genes, self.parts, "decoder")
         return self._gathered
 
-    def of_other_cells(self, parts: list[np.ndarray]) -> "Samples":
-        return Samples(self._run, parts, self.state_model)
+    def of_other_cells(self, parts: list[np.ndarray]) -> "SampledCells":
+        return SampledCells(self._run, parts, self.state_model)
 
     @cached_property
     def _states(self) -> CellStates:
@@ -76,8 +76,8 @@ class Subject:
     thresholds: Thresholds
     annotations: list[Grouping]
     size: int  # in cells, of which `sample` may hold only some
-    sampled: Samples
-    part: int = 0
+    sampled: SampledCells
+    part: int = 0  # which of the samples is this subject's
     table: CountTable | None = None  # the scan's, of all these cells
 
     @property
@@ -86,7 +86,7 @@ class Subject:
 
     @cached_property
     def new_annotations(self) -> list[Grouping]:
-        """Those that the means do not hold already, as the built-in model's do."""
+        """Those that are not covariates of the built-in model already."""
         decoder = self.run.decoder
         held = decoder.covariates.names if isinstance(decoder, BuiltinDecoder) else ()
         return [each for each in self.annotations if each.by not in map(grouping_name, held)]
@@ -94,15 +94,15 @@ class Subject:
     @cached_property
     def corrections(self) -> Corrections:
         labels = [
-            Labels(f"group:{each.by}", each.codes[self.sample], len(each.names))
+            CellLabels(f"group:{each.by}", each.codes[self.sample], len(each.names))
             for each in self.new_annotations
         ]
         return Corrections(self.sampled.states(self.part), labels)
 
-    def batch(self, evidence: Evidence, fold: int = 0) -> Batch:
-        genes, gathered = evidence.gene, self.sampled.holding(evidence.gene)
+    def batch(self, evidence: Evidence, fold: int = 0) -> GeneBatch:
+        genes, gathered = evidence.gene, self.sampled.gathered(evidence.gene)
         counts, means = gathered.counts(genes, self.part), gathered.exposure(genes, self.part)
-        return Batch(counts, means, evidence, fold)
+        return GeneBatch(counts, means, evidence, fold)
 
     def on_rows(self, task: RowTask, evidence: Evidence) -> Evidence:
         """Runs a task on the genes' counts, pooled by the decoder's means."""
@@ -117,19 +117,18 @@ class Subject:
         return _in_gene_order(evidence, self.run.local(run_task, table.batches(numbers)))
 
     def on_cells(self, task: CellTask, evidence: Evidence, genes: np.ndarray) -> Evidence:
-        """Runs a task on the sampled cells of a mask of the genes; the others stay as they are."""
+        """Runs a task on the sampled cells, for the genes in a mask. The others are unchanged."""
         if not genes.any():
             return evidence
         chosen = evidence.take(genes)
         folds = self.sampled.state_model().fold[chosen.gene]
-        return evidence.updated(
-            genes, **vars(self._map(_run, (task, self.corrections), chosen, folds))
-        )
+        refitted = self._map(_run, (task, self.corrections), chosen, folds)
+        return evidence.updated(genes, **vars(refitted))
 
     def _map(
         self, function: Callable, shared: object, evidence: Evidence, folds: np.ndarray
     ) -> Evidence:
-        self.sampled.holding(evidence.gene)
+        self.sampled.gathered(evidence.gene)  # one pass over the cells serves all batches
         entries = min(_MOST_BATCH_ENTRIES, self.run.options.memory // 8 // _BYTES_PER_ENTRY)
         items = (
             self.batch(evidence.take(some), fold)
@@ -154,14 +153,14 @@ def _in_gene_order(before: Evidence, parts: list[Evidence]) -> Evidence:
     return joined.take(np.argsort(joined.gene))
 
 
-def _pool_and_run(shared: tuple[RowTask, Thresholds], batch: Batch) -> Evidence:
+def _pool_and_run(shared: tuple[RowTask, Thresholds], batch: GeneBatch) -> Evidence:
     task, thresholds = shared
     rows = pooled_rows(batch.counts, batch.means)
     advance(len(rows))
     return task(rows, batch.evidence, thresholds)
 
 
-def _run(shared: tuple[tuple[CellTask, Corrections], Thresholds], batch: Batch) -> Evidence:
+def _run(shared: tuple[tuple[CellTask, Corrections], Thresholds], batch: GeneBatch) -> Evidence:
     (task, corrections), thresholds = shared
     advance(len(batch.counts))
     return task(batch, corrections, thresholds)

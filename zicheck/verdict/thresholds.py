@@ -22,8 +22,8 @@ class Thresholds:
     # Counts are set aside where the NB expects only this many in a gene. A few large counts would
     # otherwise lower theta, and hide extra zeros.
     outliers_by_chance: float = 0.1
-    # Other means have explained a gene's zeros once p is above this. It is not adjusted for the
-    # number of genes, since the gene has passed that test already.
+    # A refit explains a gene's zeros if its p is above this. That p is not adjusted for the
+    # number of genes, since the gene was significant after that adjustment already.
     explained_p: float = 0.01
     # An scVI that reuses a gene's counts gave sound genes likelihood ratios of up to 39, or 0.016
     # a cell. A call above both of these needs no second opinion, ...
@@ -32,7 +32,7 @@ class Thresholds:
     # ... unless the gene holds this share of all counts: it then shows in each cell's total, and
     # so in means that are scaled to that total.
     abundant_share: float = 0.01
-    # Where an scVI had learnt a gene's extra zeros, P(0) held 0.3 of their variance or more.
+    # Where an scVI had memorised extra zeros, P(0) explained 0.3 or more of the zeros' variance.
     zero_variance_explained: float = 0.25
     # A smaller surplus of zeros per cell is not worth a search for its covariate.
     least_traced_surplus: float = 0.005

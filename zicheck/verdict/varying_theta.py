@@ -11,8 +11,9 @@ import numpy as np
 from zicheck.families.profile import pi_interval
 from zicheck.families.rows import Rows
 from zicheck.families.varying_theta import VARYING_THETA, ZERO_INFLATED_VARYING_THETA
+from zicheck.maths.significance import boundary_p
 from zicheck.verdict.decision import is_excess
-from zicheck.verdict.evidence import Evidence, boundary_p
+from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.subject import Subject
 from zicheck.verdict.thresholds import Thresholds
 from zicheck.verdict.zero_test import Refit
@@ -24,7 +25,7 @@ def let_theta_vary(evidence: Evidence, subject: Subject) -> Evidence:
 
 
 def _refit(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
-    """The new test stands where it fits clearly better, and has the smaller likelihood ratio."""
+    """Replaces the test where this family fits clearly better and has a smaller LR."""
     constant = Refit.of_rows(rows, thresholds)
     regression = constant.regression
     inflated = regression.fit(constant.zinb, ZERO_INFLATED_VARYING_THETA)
@@ -35,10 +36,8 @@ def _refit(rows: Rows, evidence: Evidence, thresholds: Thresholds) -> Evidence:
     if not (smaller := lr < evidence.lr[genes]).any():
         return evidence
     genes, plain = genes[smaller], plain.take(smaller)
-    inflated, regression = (
-        inflated.take(genes),
-        replace(regression, rows=regression.rows.take(genes)),
-    )
+    inflated = inflated.take(genes)
+    regression = replace(regression, rows=regression.rows.take(genes))
     low, high = pi_interval(regression, plain, inflated, ZERO_INFLATED_VARYING_THETA)
     return evidence.updated(
         genes,

@@ -11,11 +11,12 @@ from zicheck.passes.counts_by_mean import CountsByMean
 from zicheck.passes.groups import Grouping
 from zicheck.passes.sampling import sample_cells
 from zicheck.verdict.evidence import Evidence
-from zicheck.verdict.steps import Judgement, weigh
-from zicheck.verdict.subject import Samples, Subject
+from zicheck.verdict.steps import Judgement, run_steps
+from zicheck.verdict.subject import SampledCells, Subject
 from zicheck.verdict.thresholds import Thresholds
 
-_MOST_SAMPLED_CELLS = 40_000  # an excess at the size limit has a likelihood ratio of 40 in so many
+# In so many cells, an excess at the default --min-gain has a likelihood ratio of 40.
+_MOST_SAMPLED_CELLS = 40_000
 
 
 def judge(checks: ZeroChecks, genes: Columns, annotations: list[Grouping]) -> Judgement:
@@ -35,7 +36,7 @@ def judge(checks: ZeroChecks, genes: Columns, annotations: list[Grouping]) -> Ju
         thresholds=Thresholds.of(run.options),
         annotations=annotations,
         size=run.cells,
-        sampled=Samples(run, [sample], cache(lambda: state_model(run, margins, sample))),
+        sampled=SampledCells(run, [sample], cache(lambda: state_model(run, margins, sample))),
         table=checks.scanned[CountsByMean].table,
     )
-    return weigh(evidence, subject)
+    return run_steps(evidence, subject)

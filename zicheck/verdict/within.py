@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from zicheck.checks.zeros import ZeroChecks
+from zicheck.columns import TABLES
 from zicheck.passes.groups import Grouping
 from zicheck.passes.sampling import sample_cells
 from zicheck.verdict.covariates import correct_the_means
@@ -17,7 +18,7 @@ from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.information import genes_with_enough_counts
 from zicheck.verdict.offset_test import compare_zinb_with_nb
 from zicheck.verdict.second_opinion import ask_the_builtin_model
-from zicheck.verdict.steps import Judgement, weigh
+from zicheck.verdict.steps import Judgement, run_steps
 from zicheck.verdict.subject import Subject
 from zicheck.verdict.varying_theta import let_theta_vary
 
@@ -30,7 +31,8 @@ def judge_within(
     for name, judged in zip(within.names, _judge_groups(checks, whole, within), strict=True):
         summaries[name] = {"cells": judged.subject.size, **judged.verdicts}
         labels = {"by": within.by, "group": name, "cells": len(judged.subject.sample)}
-        tables.append(pd.DataFrame({"gene": genes, **labels, **judged.columns}))
+        columns = {key: each for key, each in judged.columns.items() if key in TABLES["within"]}
+        tables.append(pd.DataFrame({"gene": genes, **labels, **columns}))
     return {"by": within.by, "groups": summaries}, pd.concat(tables, ignore_index=True)
 
 
@@ -53,7 +55,7 @@ def _judge_groups(checks: ZeroChecks, whole: Judgement, within: Grouping) -> Ite
             surplus=surplus / size,
             surplus_p=ndtr(-surplus / np.sqrt(np.maximum(variance[part], 1e-100))),
         )
-        yield weigh(evidence, replace(of_groups, size=size, part=part))
+        yield run_steps(evidence, replace(of_groups, size=size, part=part))
 
 
 def still_in_excess(
@@ -64,7 +66,7 @@ def still_in_excess(
 ) -> np.ndarray:
     """Those of `genes` that are in excess on these ascending cells, or given one more annotation.
 
-    Genes are positions in the file. The others count towards the false discovery rate as they are.
+    Genes are positions in the file. All others keep their p-values in the adjustment for q.
     """
     subject, evidence = judged.subject, judged.evidence
     if cells is not None:
@@ -80,7 +82,9 @@ def still_in_excess(
 
 
 def _tested_again(evidence: Evidence, subject: Subject, size_before: int) -> Evidence:
-    evidence = replace(evidence, cells=evidence.cells * subject.size / size_before)
+    evidence = replace(
+        evidence, effective_cells=evidence.effective_cells * subject.size / size_before
+    )
     for step in (compare_zinb_with_nb, correct_the_means, let_theta_vary, ask_the_builtin_model):
         evidence = step(evidence, subject)
     return evidence

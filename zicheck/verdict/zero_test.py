@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zicheck.families.count_table import CountTable
+from zicheck.families.count_table import pooled_rows
 from zicheck.families.family import Fit
 from zicheck.families.heavy_tail import pi_upper
+from zicheck.families.nb_likelihood import POISSON_ALPHA
 from zicheck.families.outliers import trim_outliers
 from zicheck.families.profile import pi_interval
 from zicheck.families.regression import Regression
@@ -14,13 +15,6 @@ from zicheck.families.rows import Rows
 from zicheck.maths.likelihood import OFFSET
 from zicheck.verdict.evidence import ZeroTest
 from zicheck.verdict.thresholds import Thresholds
-
-_POISSON_ALPHA = 1e-9
-
-
-def pooled_rows(counts: np.ndarray, means: np.ndarray) -> Rows:
-    """Both are [genes, cells]."""
-    return CountTable.of_cells(counts, means).rows(np.arange(len(counts)))
 
 
 @dataclass(frozen=True)
@@ -59,7 +53,7 @@ class Refit:
 
     def expected_zeros(self, scale: np.ndarray, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of the zeros per cell, under an NB with these parameters."""
-        rows, alpha = self.regression.rows, np.maximum(alpha, _POISSON_ALPHA)[:, None]
+        rows, alpha = self.regression.rows, np.maximum(alpha, POISSON_ALPHA)[:, None]
         zero = np.exp(-np.log1p(alpha * scale[:, None] * np.exp(rows.data[:, OFFSET])) / alpha)
         weights = rows.weights / np.maximum(rows.weights.sum(axis=1, keepdims=True), 1)
         return np.vecdot(weights, zero), np.vecdot(weights, zero * (1 - zero))
