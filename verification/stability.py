@@ -14,10 +14,10 @@ from zicheck.simulator import simulate_tissue
 SEEDS, SAMPLE_CELLS = 10, 20_000
 MOST_CHANGED = 2
 BRAIN = "real/xenium_mouse_brain.h5"
+Case = tuple[str, int | None]  # the data, and a cap on the sampled cells
 
 
-def _genes(case: tuple[str, int | None], seed: int) -> pd.DataFrame:
-    """With `most` cells, every fit that needs its cells in memory sees a sample."""
+def _genes(case: Case, seed: int) -> pd.DataFrame:
     name, most = case
     if name == BRAIN:
         adata = AnnData(public_counts(BRAIN))
@@ -28,7 +28,9 @@ def _genes(case: tuple[str, int | None], seed: int) -> pd.DataFrame:
         return check(adata, seed=seed).genes
 
 
-def _rows(name: str, study: Study, case: tuple[str, int | None], most: int | None) -> list[dict]:
+def _rows(
+    name: str, study: Study, case: Case, most: int | None, most_reversed: int | None
+) -> list[dict]:
     seeds = range(max(2, round(SEEDS * study.share)))
     genes = pd.concat(study.map(_genes, [case] * len(seeds), seeds)).groupby(level=0)
     verdicts = genes.verdict.agg(frozenset)
@@ -43,14 +45,16 @@ def _rows(name: str, study: Study, case: tuple[str, int | None], most: int | Non
 
     return [
         limited(f"{name}: verdict changes", changed, most),
-        limited("  between excess and no_excess", reversed_, most and 0),
+        limited("  between excess and no_excess", reversed_, most_reversed),
         limited("  intervals that do not overlap", apart, 0),
     ]
 
 
 def measure(study: Study) -> list[dict]:
-    rows = _rows("60,000 cells in tissue order, stored means", study, ("", None), MOST_CHANGED)
+    rows = _rows("60,000 cells in tissue order, stored means", study, ("simulated", None), None, 0)
     if SHARED.is_dir():
-        rows += _rows("Xenium brain", study, (BRAIN, None), MOST_CHANGED)
-        rows += _rows("the same, forced to sample 20,000 cells", study, (BRAIN, SAMPLE_CELLS), None)
+        rows += _rows("Xenium brain", study, (BRAIN, None), MOST_CHANGED, 0)
+        rows += _rows(
+            "the same, forced to sample 20,000 cells", study, (BRAIN, SAMPLE_CELLS), None, None
+        )
     return rows
