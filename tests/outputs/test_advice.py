@@ -1,7 +1,10 @@
-"""The headline, colour and next step, on summaries put together by hand."""
+"""The headline, colour and next step, mostly on summaries put together by hand."""
 
+import numpy as np
 import pytest
 
+import zicheck
+from tests.reference import draw_counts, make_adata
 from zicheck.findings import FINDING_CODES
 from zicheck.outputs import wording
 from zicheck.outputs.advice import advise
@@ -20,7 +23,7 @@ def summary(*codes, excess=0, family="nb", cells=0, left=None, poor=(), given="n
         "cell_verdicts": {"excess": cells},
         "genes_excess_without_flagged_cells": excess if left is None else left,
         "unused_annotation": {"name": "donor"},
-        "assessment": {"leading_genes": ["XIST"], "causes": {}},
+        "assessment": {"leading_genes": ["XIST"], "causes": {}, "assessed": 200},
         "options": {"by": [], "within": None, "covariates": []},
         "findings": [
             {"code": code, "message": f"It is 2.5 times off. Repair `{code}`."}
@@ -50,7 +53,7 @@ DAMAGED = "cells_with_extra_zeros"
             summary(
                 "group_misfit",
                 poor=["too_many_zeros"],
-                assessment={"leading_genes": ["XIST"], "causes": {"group:lab": 51}},
+                assessment={"causes": {"group:lab": 51}, "assessed": 200, "leading_genes": ["a"]},
                 **INFLATED,
             ),
             "group_misfit",
@@ -96,6 +99,51 @@ def test_the_zinb_comes_before_its_own_symptoms_and_before_a_few_odd_cells():
 def test_colour_and_headline_follow_the_worst_news(result, tone, words):
     advice = advise(result)
     assert advice.tone == tone and words in f"{advice.headline} {advice.step}"
+
+
+def test_too_few_counts_still_give_the_recommended_setting():
+    likelihood = {"recommended": "poisson", "decisive": False}
+    assert '"poisson"' in advise(summary(verdict="cannot_tell", likelihood=likelihood)).step
+
+
+def deep_counts(level, theta):
+    rng = np.random.default_rng(0)
+    mu = np.exp(rng.normal(0, 0.3, (600, 1)) + rng.normal(level, 1, 100))
+    return rng, draw_counts(rng, mu, theta), mu, np.full(100, float(theta))
+
+
+@pytest.mark.parametrize("model", [None, "builtin"])
+@pytest.mark.parametrize(("level", "theta", "pi"), [(0, 3, 0.3), (2, 10, 0.3), (4, 10, 0.3)])
+def test_plain_dropout_calls_for_a_zinb_at_any_depth(model, level, theta, pi):
+    rng, counts, *decoder = deep_counts(level, theta)
+    result = zicheck.check(
+        make_adata(counts * (rng.random(counts.shape) > pi), *decoder), model=model
+    )
+    assert "frequency_misfit" not in [finding.code for finding in result.findings]
+    assert advise(result.summary).step.startswith("Train a zero-inflated NB")
+
+
+def test_nearly_empty_cells_come_before_the_misfit_that_they_cause():
+    rng, counts, *decoder = deep_counts(1, 4)
+    counts[:12] *= rng.random((12, 100)) > 0.9
+    result = zicheck.check(make_adata(counts, *decoder))
+    assert result.summary["decoder_fit"] == "poor"
+    assert result.summary["gene_verdicts"]["excess"] == 0
+    assert advise(result.summary).code == DAMAGED
+
+
+@pytest.mark.parametrize("model", [None, "builtin"])
+def test_a_group_with_its_own_extra_zeros_is_named_in_the_headline(model):
+    rng, counts, *decoder = deep_counts(1, 4)
+    counts[:200, :30] *= rng.random((200, 30)) > 0.4
+    data = make_adata(counts, *decoder)
+    data.obs["donor"] = np.repeat(["Ann", "Bob", "Cy"], 200)
+    advice = advise(zicheck.check(data, model=model, within="donor").summary)
+    assert "donor Ann" in advice.headline and "covariate" not in advice.step
+    findings = zicheck.check(data, model=model, by="donor").findings
+    (message,) = (finding.message for finding in findings if finding.code == "group_misfit")
+    assert "--within donor" in message
+    assert ("covariate" in message) == (model is None)  # the built-in model has it already
 
 
 def test_every_finding_has_a_title_of_its_own():

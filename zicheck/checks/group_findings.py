@@ -51,9 +51,11 @@ def group_misfit(
             "more surplus zeros than the others."
         )
     if parts:
+        within = f"`--within {shlex.quote(by)}` gives a verdict for each group"
         advice = f"Give the model {by} as a covariate"
         if grouping_name(checks.run.options.within or "") != by:
-            advice += f"; `--within {shlex.quote(by)}` gives a verdict for each group"
+            has_it = checks.run.decoder.info.source == "builtin"
+            advice = within if has_it else f"{advice}; {within}"
         yield Finding("group_misfit", " ".join([*parts, f"{advice}."]))
 
 

@@ -44,6 +44,9 @@ def _frequencies(shape: Shape) -> Iterator[Misfit]:
     log_ratio, counts = np.log(ratio), np.arange(1, SINGLE_COUNTS)
     neighbours = np.r_[log_ratio[2], (log_ratio[1:3] + log_ratio[3:5]) / 2]
     apart = np.sign(gap[counts]) * (log_ratio[counts] - neighbours)
+    # The ones have a single neighbour. A wrong theta, such as one lowered to cover extra zeros,
+    # moves them away from the twos by up to twice the step from the threes to the twos.
+    apart[0] -= 2 * max(0, np.sign(gap[1]) * (log_ratio[2] - log_ratio[3]))
     noise = np.sqrt(1 / (expected[counts] + 1) + 1 / (expected[counts + 1] + 1))
     odd = counts[
         (np.minimum(abs(log_ratio[counts]), apart) >= np.log(_FREQUENCY_FACTOR))

@@ -80,14 +80,23 @@ def _wrong_input(summary: Summary) -> Iterator[Advice]:
 
 def _cells(summary: Summary) -> Iterator[Advice]:
     headline = f"{_have(answers.flagged_cells(summary), 'cell')} extra zeros, and may be damaged"
+    if groups := _named_groups(summary):
+        headline += f" (see {groups})"
     for found in _findings(summary, ["cells_with_extra_zeros"], Tone.WARNING):
         yield replace(found, headline=headline)
 
 
 def _cells_as_the_cause(summary: Summary) -> Iterator[Advice]:
-    excess = summary["gene_verdicts"]["excess"]
-    if excess and 2 * summary.get("genes_excess_without_flagged_cells", excess) <= excess:
-        yield from _cells(summary)
+    """Flagged cells account for half the genes in excess or, with none, half the surplus zeros."""
+    if excess := summary["gene_verdicts"]["excess"]:
+        if 2 * summary.get("genes_excess_without_flagged_cells", excess) <= excess:
+            yield from _cells(summary)
+    elif summary.get("flagged_cells") and "too_many_zeros" in answers.finding_codes(summary):
+        zeros, share = summary["zeros"], answers.flagged_cells(summary) / summary["input"]["cells"]
+        positive = zeros["entries"] - zeros["expected"]
+        lost = share * summary["flagged_cells"]["median_pi"] * positive
+        if 2 * lost >= zeros["observed"] - zeros["expected"]:
+            yield from _cells(summary)
 
 
 def _unused_annotation(summary: Summary) -> Iterator[Advice]:
@@ -116,6 +125,11 @@ def _poor_fit(summary: Summary) -> Iterator[Advice]:
         faults |= {*answers.misfit_codes(summary)} - {"heavy_tail"}
     if answers.needs_richer_likelihood(summary):
         faults -= set(_SYMPTOMS[summary["decoder"]["family"]])
+        # Extra zeros in most genes also put the typical gene's total and variance off.
+        if 2 * summary["gene_verdicts"]["excess"] > summary["assessment"]["assessed"]:
+            faults -= {"means_misfit", "dispersion_misfit"}
+    if answers.special_groups(summary):  # no covariate explains a group's own extra zeros
+        faults -= {"group_misfit", *_TOO_MANY_ZEROS}
     yield from _misfits(summary, faults)
 
 
@@ -126,10 +140,15 @@ def _notable_cells(summary: Summary) -> Iterator[Advice]:
         yield from _cells(summary)
 
 
+def _named_groups(summary: Summary) -> str:
+    if not (groups := answers.special_groups(summary)):
+        return ""
+    return f"{wording.annotation_title(summary['within']['by'])} {answers.some_names(groups)}"
+
+
 def _special_group(summary: Summary) -> Iterator[Advice]:
-    if groups := answers.special_groups(summary):
-        by = wording.annotation_title(summary["within"]["by"])
-        headline = f"The extra zeros are in {by} {answers.some_names(groups)}"
+    if groups := _named_groups(summary):
+        headline = f"The extra zeros are in {groups}"
         step = "See how those cells were prepared. With `--out DIR`, the report lists their genes."
         yield Advice(headline, Tone.WARNING, step)
 
@@ -168,12 +187,11 @@ def _lesser_news(summary: Summary) -> Iterator[Advice]:
 
 def _all_clear(summary: Summary) -> Advice:
     family, given = answers.recommended(summary), summary["decoder"]["family"]
-    unsure = summary["verdict"] == "cannot_tell"
+    family, unsure = family or "nb", summary["verdict"] == "cannot_tell"
     if unsure and answers.likelihood_tone(summary) == Tone.UNSURE:
         headline = "Too little to tell whether the negative binomial (NB) explains the zeros"
-        step = 'Use `gene_likelihood="nb"` for now, and check again with more cells or genes.'
+        step = f'Use `gene_likelihood="{family}"` for now; check again with more cells or genes.'
         return Advice(headline, Tone.UNSURE, step)
-    family = family or "nb"
     name = "Poisson" if family == "poisson" else "negative binomial (NB)"
     verb = "Keep" if family == given and answers.has_own_model(summary) else "Use"
     step = f'{verb} the {FAMILY_NAMES[family]}: `gene_likelihood="{family}"`.'
@@ -191,8 +209,8 @@ _NEWS = (
     _cells_as_the_cause,
     _unused_annotation,
     _poor_fit,
-    _notable_cells,
     _special_group,
+    _notable_cells,
     _likelihood,
     _genes_in_excess,
     _lesser_news,

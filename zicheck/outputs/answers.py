@@ -190,6 +190,7 @@ def _location(summary: Summary, genes: pd.DataFrame) -> Answer:
     extras = ["No cell stands out."] * ("cell_verdicts" in summary and not cells)
     if outliers := assessment["set_aside"]:
         extras.append(f"Set aside: {counted(outliers, 'outlying count')}.")
-    words = f"In {' and '.join(places)}" if places else words
+    if places:
+        words = "In " + " and ".join(filter(None, [", ".join(places[:-1]), places[-1]]))
     question, tone = "Where are the extra zeros?", location_tone(summary)
     return Answer(question, words, summary["verdict"], tone, evidence, extras)
