@@ -63,6 +63,17 @@ def test_loaded_results_and_exports_give_the_same(example, options, tmp_path):
         np.testing.assert_allclose(source.layers[LAYER].toarray(), expected, rtol=1e-4)
 
 
+def test_a_loaded_result_ignores_the_means_of_genes_that_were_not_checked(example, tmp_path):
+    adata = example[0].copy()
+    adata.layers["mu"][:, 0] = np.nan
+    result = check(adata, genes=adata.var_names[1:])
+    expected = result.extra_zeros().toarray()
+    assert expected.any()
+    assert loaded(result, tmp_path).extra_zeros(adata).toarray() == pytest.approx(
+        expected, abs=1e-5
+    )
+
+
 def test_a_loaded_result_says_what_it_needs(example, tmp_path):
     adata, result = example[0], loaded(example[3], tmp_path)
     with pytest.raises(UsageError, match="the data that were checked"):

@@ -64,6 +64,8 @@ def _options_of(result: ResultData, given: dict[str, Any]) -> Options:
     if lost := [name for name, value in recorded.items() if re.fullmatch(r"<\w+>", str(value))]:
         problem = f"the check was given an object as {listing(lost)}, which a result cannot keep"
         raise UsageError("extra_zeros", problem, f"Call extra_zeros(data, {lost[0]}=...).")
+    if result.summary["options"]["genes"]:  # the parameters of the other genes may be NaN
+        recorded["genes"] = result.tables["genes"]["gene"].tolist()
     return Options(**recorded | given)
 
 
