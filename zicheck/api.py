@@ -34,8 +34,8 @@ from zicheck.result import ResultData
 if TYPE_CHECKING:
     from anndata import AnnData
 
-Location: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = Union[Location, "AnnData"]
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = Union[PathLike, "AnnData"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -64,12 +64,12 @@ class Result(ResultData):
         """What to repair, in order."""
         return [Finding(item["code"], item["message"]) for item in self.summary["findings"]]
 
-    def save(self, folder: Location, force: bool = False) -> None:
+    def save(self, folder: PathLike, force: bool = False) -> None:
         """Write the files that --out writes; `force` replaces an earlier result."""
         saving.save(self, _destination(folder, force))
 
     @classmethod
-    def load(cls, folder: Location) -> "Result":
+    def load(cls, folder: PathLike) -> "Result":
         """Read what `save` or --out wrote for one sample."""
         return cls(**vars(files.load(_path("folder", folder))))
 
@@ -125,7 +125,7 @@ def _is_one_input(data: Any) -> bool:
     return isinstance(data, str | os.PathLike | pd.DataFrame) or hasattr(data, "obs_names")
 
 
-def _destination(folder: Location, force: bool) -> Destination:
+def _destination(folder: PathLike, force: bool) -> Destination:
     return Destination(_path("folder", folder), require_switch("force", force))
 
 
@@ -172,7 +172,7 @@ def inspect(data: Data, options: Options) -> dict[str, Any]:
     return inputs.inspect_file(data, options)
 
 
-def export(data: Data, dest: Location, *, force: bool = False, **options: Any) -> None:
+def export(data: Data, dest: PathLike, *, force: bool = False, **options: Any) -> None:
     """Write the counts and the decoder's parameters as a plain .h5ad."""
     single.export(data, _path("dest", dest), Options(**options), require_switch("force", force))
 
@@ -180,8 +180,8 @@ def export(data: Data, dest: Location, *, force: bool = False, **options: Any) -
 def batch(
     data: Iterable[Data] | Mapping[str, Data] = (),
     *,
-    samples: Location | pd.DataFrame | None = None,
-    out: Location | None = None,
+    samples: PathLike | pd.DataFrame | None = None,
+    out: PathLike | None = None,
     force: bool = False,
     **options: Any,
 ) -> Batch:
@@ -205,7 +205,7 @@ def batch(
     return Batch(run_batch(data, sheet, Options(**options), destination, keep), results)
 
 
-def load(folder: Location) -> Any:
+def load(folder: PathLike) -> Any:
     """The `Result` that `save` or --out wrote, or the `Batch` in a batch's folder."""
     top = _path("folder", folder)
     if not is_batch(top):
@@ -216,10 +216,10 @@ def load(folder: Location) -> Any:
 
 
 def versus(
-    first: Result | Location | list[Result | Location],
-    second: Result | Location | None = None,
-    *more: Result | Location,
-    out: Location | None = None,
+    first: Result | PathLike | list[Result | PathLike],
+    second: Result | PathLike | None = None,
+    *more: Result | PathLike,
+    out: PathLike | None = None,
     force: bool = False,
 ) -> dict[str, Any]:
     """Finished checks of the same cells, or their folders, side by side. `first` may be a list."""
@@ -232,7 +232,7 @@ def versus(
     return side_by_side(given, folder, require_switch("force", force))
 
 
-def gate(checked: Result | Batch | Location, fail_on: str | Iterable[str]) -> list[str]:
+def gate(checked: Result | Batch | PathLike, fail_on: str | Iterable[str]) -> list[str]:
     """The conditions of `fail_on` that a check, any sample of a batch, or their folder trips."""
     rule = Gate(fail_on)
     if isinstance(checked, Result | Batch):

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from zicheck.findings import Finding
 
-# With fewer genes, a cell's total is too much each gene's own count to stand for its depth.
+# With fewer genes, a cell's total depends too much on each gene's own count to measure depth.
 LEAST_GENES_FOR_LIBRARY = 20
 
 
@@ -36,7 +36,7 @@ class Values(Protocol):
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What a model was not trained on: whole cells, single entries, or nothing that is known."""
+    """What a model was not trained on: whole cells or single entries. Neither, if unknown."""
 
     cells: np.ndarray | None = None  # a boolean for each cell
     entries: Values | None = None  # a boolean for each entry
@@ -110,7 +110,7 @@ class Decoder(Protocol):
 
 @runtime_checkable
 class SelectiveDecoder(Decoder, Protocol):
-    """A decoder that can spare the work for genes that are not wanted."""
+    """A decoder that can skip the work for genes that are not wanted."""
 
     def for_genes(self, genes: np.ndarray) -> Decoder:
         """One that takes the counts of all genes, and gives the parameters of these alone."""
@@ -130,7 +130,6 @@ class Coordinates:
     """Where to draw each cell."""
 
     element: str  # such as "obsm/X_umap"
-    spatial: bool  # positions in the tissue, not in an embedding
     xy: np.ndarray  # cells × 2, float32; NaN where a cell has none
 
 
@@ -149,11 +148,10 @@ class Dataset:
     annotation_names: Callable[[], list[str]] = list
     coordinates: Callable[[], Coordinates | None] = lambda: None
     gene_aliases: Callable[[], np.ndarray | None] = lambda: None  # ids beside symbols, or reverse
-    genes_in: Literal["rows", "columns"] = "columns"  # of the counts, as they were read
     decoder: Decoder | None = None  # None asks for the built-in model
     chosen_genes: np.ndarray | None = None  # --genes, as ascending positions
     held_out: HeldOut = field(default_factory=HeldOut)
     offset: np.ndarray | Values | None = None  # --offset E: exposures, per cell or per entry
     batch: str | None = None  # the annotation that the model took as its batch
     notes: tuple[str, ...] = ()  # choices made while opening, for the summary's first lines
-    findings: tuple[Finding, ...] = field(default=())
+    findings: tuple[Finding, ...] = ()

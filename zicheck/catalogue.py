@@ -9,7 +9,7 @@ class Analysis(NamedTuple):
     purpose: str
     tables: tuple[str, ...]  # those that it may give; `--format tsv` prints the first
     examples: tuple[str, ...]  # arguments, for --help
-    options: tuple[str, ...] = ()  # those that it uses, of the ones that not all commands use
+    options: tuple[str, ...] = ()  # those that it uses, besides the ones that all commands use
     simulates: bool = False  # whether it draws replicates
     judges: bool = False  # whether it gives a verdict, and so a report
 

@@ -53,7 +53,7 @@ COLUMNS = {
     "loglik": _real("The log-likelihood of the cell under the decoder, or of the gene's fit."),
     "pi": _real("The fitted share of extra zeros."),
     "pi_low": _real("The lower end of pi's 95% profile interval."),
-    "pi_high": _real("The upper end of pi's 95% profile interval."),
+    "pi_high": _real("Its upper end, raised where a heavier tail than the NB's could hide zeros."),
     "lr": _real("The likelihood ratio of ZINB against NB: the smallest over the refits."),
     "q": _real("The Benjamini-Hochberg adjusted p-value of `lr`."),
     "zinb_scale": _real("The refitted ZINB's factor on the decoder's means."),

@@ -22,7 +22,12 @@ CHOICES: dict[str, tuple[str, ...]] = {
     "method": ("ml", "moments"),
 }
 # Words that an option takes in any letter case, in place of a path or an element.
-_KEYWORDS = {"model": ("builtin",), "offset": ("decoder", "library", "none")}
+KEYWORDS = {"model": ("builtin",), "offset": ("decoder", "library", "none")}
+# How a mask or a sample sheet may spell true and false, in lower case.
+TRUTH_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "0", "0.0"), False),
+}
 _RANGES = {
     "replicates": (1, limits.MAX_REPLICATES),
     "bootstrap": (0, limits.MAX_REPLICATES),
@@ -51,7 +56,7 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
 
 
 def require_switch(name: str, value: Any) -> bool:
-    """Refuses text above all: "false" would count as true."""
+    """Refuses anything but a boolean, since the text "false" would count as true."""
     if getattr(value, "ndim", 0) or value not in (True, False):
         raise UsageError(flag(name), f"{_shown(value)} is not true or false", "Give True or False.")
     return bool(value)
@@ -130,7 +135,7 @@ def _checked(name: str, value: Any) -> Any:
     if name == "model" and not _is_model(value):
         advice = "Give one: a saved model's folder, `builtin`, a scvi-tools model or a function."
         raise UsageError(flag(name), f"{_shown(value)} is not a model", advice)
-    is_keyword = isinstance(value, str) and value.lower() in _KEYWORDS.get(name, ())
+    is_keyword = isinstance(value, str) and value.lower() in KEYWORDS.get(name, ())
     return value.lower() if is_keyword else value
 
 

@@ -107,8 +107,10 @@ def rootogram(result: ResultData, gene: str | None = None, ax: Axes | None = Non
     table = result.tables["frequencies"]
     gene = table["gene"].iloc[0] if gene is None else gene
     _require_among(gene, table["gene"], "gene")
+    table = table[table["gene"] == gene]
+    first = (table["count"] == 0).cumsum() == 1  # genes may share a name
     ax = _axis(ax, figsize=(10, 2.8))
-    histograms.rootogram(ax, histograms.frequency_tables(table[table["gene"] == gene])[0])
+    histograms.rootogram(ax, table[first])
     ax.set_title(printable(gene), parse_math=False, pad=20)
     return ax
 

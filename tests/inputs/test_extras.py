@@ -19,22 +19,22 @@ def test_the_tissue_is_preferred_to_an_embedding_and_follows_the_checked_cells(t
     data.obsm["spatial"] = XY
     data.write_h5ad(tmp_path / "a.h5ad")
     found = opened(tmp_path / "a.h5ad", mean=frame(MU)[3:]).coordinates()
-    assert (found.element, found.spatial) == ("obsm/spatial", True)
+    assert found.element == "obsm/spatial"
     assert_allclose(found.xy, XY[3:], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
-    ("x", "y", "spatial"),
+    ("x", "y"),
     [
-        ("x_centroid", "y_centroid", True),
-        ("CenterX_global_px", "CenterY_global_px", True),
-        ("UMAP_1", "UMAP_2", False),
+        ("x_centroid", "y_centroid"),
+        ("CenterX_global_px", "CenterY_global_px"),
+        ("UMAP_1", "UMAP_2"),
     ],
 )
-def test_coordinates_in_two_columns(x, y, spatial, tmp_path):
+def test_coordinates_in_two_columns(x, y, tmp_path):
     frame().assign(**{x: XY[:, 0], y: XY[:, 1]}).to_csv(tmp_path / "a.csv")
     found = opened(tmp_path / "a.csv", genes=GENES).coordinates()
-    assert found.spatial == spatial
+    assert found.element == f"{x}, {y}"
     assert_allclose(found.xy, XY, rtol=1e-6)
 
 
@@ -57,7 +57,7 @@ def test_gene_aliases():
 def test_a_table_always_states_its_orientation(genes_in, given, tmp_path):
     (frame().T if genes_in == "rows" else frame()).to_csv(tmp_path / "a.csv")
     dataset = opened(tmp_path / "a.csv", genes_in=genes_in if given else None)
-    assert dataset.genes_in == genes_in
+    assert dataset.genes.tolist() == list(GENES)
     assert any(f"genes in {genes_in} (7)" in note for note in dataset.notes)
 
 

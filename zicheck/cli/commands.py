@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 
 from zicheck.catalogue import ANALYSES
 from zicheck.cli import process, streams
-from zicheck.cli.flags import settings, settle, with_flags
+from zicheck.cli.flags import given_flags, settings, with_flags
 from zicheck.errors import UsageError
 from zicheck.options import Options
 from zicheck.version import __version__
@@ -90,7 +90,7 @@ def _command(
 
 def _run(action: str, given: dict[str, Any], *arguments: str) -> None:
     """`action` names a function of `runs`."""
-    given = settle(given)
+    given = given_flags(given)
     Options(**settings(given))  # refuses bad settings before any slow import
     from zicheck.cli import runs
 

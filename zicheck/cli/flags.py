@@ -71,7 +71,7 @@ _PANELS = {
         "format": Flag("What to print: a summary (default), JSON, or the main table."),
         "sample_name": Flag("The name in reports; by default the file's.", "NAME"),
         "fail_on": Flag(
-            'Exit 4 on a verdict, a finding, poor_fit, or such as "genes_excess>10". Repeatable.',
+            'Exit 4 on a verdict, a finding, poor_fit or a limit: "genes_excess>10". Repeatable.',
             "CONDITION",
         ),
         "verbose": Flag("Print every finding and table of the summary."),
@@ -132,8 +132,8 @@ def with_flags(
     return function
 
 
-def settle(parsed: dict[str, Any]) -> dict[str, Any]:
-    """The flags that were given: a list of values for a repeatable one, else its one value."""
+def given_flags(parsed: dict[str, Any]) -> dict[str, Any]:
+    """Those that were given: a list of values for a repeatable flag, else its one value."""
     given = {}
     for name, values in parsed.items():
         if not values:

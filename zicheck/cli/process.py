@@ -23,6 +23,6 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def imports_finished() -> None:
-    """Garbage collection starts again, and from now on passes over the imported modules."""
+    """Garbage collection starts again, and from now on skips the imported modules."""
     gc.freeze()
     gc.enable()

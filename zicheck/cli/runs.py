@@ -16,9 +16,10 @@ from zicheck.options import Options
 from zicheck.outputs import files, listings
 from zicheck.outputs.folder import Destination
 from zicheck.outputs.ownership import REPORT, SAMPLES, SUMMARY
-from zicheck.outputs.samples import Summary, samples_table
+from zicheck.outputs.samples import samples_table
 from zicheck.outputs.sections import Section, summary_sections
 from zicheck.outputs.versus import versus_sections, versus_table
+from zicheck.outputs.wording import Summary
 from zicheck.result import ResultData
 
 Given = dict[str, Any]  # the options that were given, by name

@@ -35,9 +35,8 @@ def analyse(command: str, dataset: Dataset, options: Options) -> ResultData:
     summary = heading | outcome.summary
     if "decoder" in outcome.summary:
         summary["decoder"] = heading["decoder"] | outcome.summary["decoder"]
-    summary |= {
-        "findings": [asdict(found) for found in findings]
-    } | provenance.options_and_versions(run)
+    summary["findings"] = [asdict(found) for found in findings]
+    summary |= provenance.options_and_versions(run)
     tables = {name: make_table(name, columns) for name, columns in outcome.tables.items()}
     return ResultData(
         provenance.json_ready(summary), tables, extra_zero_probabilities=outcome.extra_zeros

@@ -23,8 +23,9 @@ from zicheck.outputs.ownership import (
     input_paths,
     result_files,
 )
-from zicheck.outputs.samples import Summary, failure, samples_table
+from zicheck.outputs.samples import failure, samples_table
 from zicheck.outputs.tsv import tsv_chunks
+from zicheck.outputs.wording import Summary
 from zicheck.result import ResultData, sample_name
 
 
@@ -141,7 +142,7 @@ def _checked_destination(top: Destination, samples: Sequence[Sample], sheet: Any
     read = input_paths([sheet], {})
     for sample in samples:
         read += input_paths([sample.data], vars(sample.options))
-    # Each sample of this batch replaces its own folder; the top replaces those of no sample.
+    # Each sample replaces its own folder. The batch removes those of samples that it no longer has.
     earlier = partial(result_files, except_samples={sample.name for sample in samples})
     top = replace(top, inputs=top.inputs | file_ids(read), earlier_files=earlier)
     top.check([SAMPLES, REPORT])

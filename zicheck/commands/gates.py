@@ -10,7 +10,8 @@ from typing import Any
 from zicheck.catalogue import ANALYSES, Analysis
 from zicheck.errors import InputError, UsageError
 from zicheck.findings import GATE_CODES, VERDICTS
-from zicheck.outputs.samples import SAMPLE_COLUMNS, Summary, sample_value
+from zicheck.outputs.samples import SAMPLE_COLUMNS, sample_value
+from zicheck.outputs.wording import Summary
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -31,7 +32,7 @@ _FOUND_IN_TABLE = {
     "genes": ("empty_droplets", "means_misfit", "too_many_zeros", "too_few_zeros", "held_out_gap"),
     "groups": ("library_misfit", "group_misfit", "range_misfit"),
 }
-# That version looked for no other finding, so its results cannot show that one is absent.
+# Version 0.1 looked for no other finding, so its results cannot show that one is absent.
 _FINDINGS_OF_0_1 = (
     *("dispersion_convention", "unused_pi", "pi_sigmoid_twice", "pi_above_zero_rate"),
     *("total_misfit", "impossible_counts", "unconfirmed_zeros", "means_misfit"),

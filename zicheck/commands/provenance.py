@@ -41,13 +41,9 @@ def input_and_decoder(command: str, run: Run, margins: Margins) -> dict[str, Any
         summary["annotations"] = roles
     if dataset.decoder is not None:
         info = dataset.decoder.info
-        summary["decoder"] = {
-            **{
-                name: getattr(info, name)
-                for name in ("source", "family", "latent", "draws", "description")
-            },
-            "trained_on": _trained_on(run),
-        }
+        names = ("source", "family", "latent", "draws", "description")
+        summary["decoder"] = {name: getattr(info, name) for name in names}
+        summary["decoder"]["trained_on"] = _trained_on(run)
     return summary
 
 

@@ -13,13 +13,10 @@ import numpy as np
 import pandas as pd
 
 from zicheck.errors import InputError, listing
-from zicheck.options import OPTION_TYPES
+from zicheck.options import OPTION_TYPES, TRUTH_WORDS
 
 _COLUMNS = ("file", "sample", *(name for name in OPTION_TYPES if name != "progress"))
 _MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
-_SWITCHES = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "f", "no", "0", "0.0"), False
-)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,000 and 1.000 can each mean 1 or 1000
 
 
@@ -132,9 +129,9 @@ def _row(place: str, columns: list[str | None], fields: list[Any], folder: Path)
 def _option_value(place: str, option: str, value: Any, folder: Path) -> Any:
     kind, text = OPTION_TYPES[option], str(value)
     if kind is bool:
-        if text.lower() not in _SWITCHES:
+        if text.lower() not in TRUTH_WORDS:
             raise InputError(place, f"{option} is {text!r}", "Give true or false.")
-        return _SWITCHES[text.lower()]
+        return TRUTH_WORDS[text.lower()]
     if kind in (int, float):
         number = np.asarray(pd.to_numeric(text.replace(",", "."), errors="coerce")).item()
         if pd.isna(number) or _THOUSANDS.fullmatch(text):
@@ -157,7 +154,7 @@ def _with_file_located(place: str, element: str, folder: Path) -> str:
 
 
 def _located(place: str, file: Any, folder: Path) -> Any:
-    """A relative path starts from the sheet's folder or from the working one, wherever it is."""
+    """A relative path is looked for beside the sheet and in the working folder."""
     if not isinstance(file, str) or Path(file).is_absolute() or folder == Path():
         return file
     beside = folder / file

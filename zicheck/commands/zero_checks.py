@@ -28,7 +28,7 @@ def check_zeros(run: Run, analysis: Analysis) -> Outcome:
 
 
 def groupings_by(run: Run) -> list[Grouping]:
-    """Read them first, so that a wrong name is refused before any long work."""
+    """Those of --by. Commands read them first, so that a wrong name is refused at once."""
     names = annotation_names(run.dataset, tuple(run.options.by))
     return [group_cells(run.dataset, name, "--by") for name in names]
 

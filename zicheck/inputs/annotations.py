@@ -14,13 +14,10 @@ from zicheck.errors import InputError, listing
 from zicheck.inputs.alignment import Alignment, Oriented
 from zicheck.inputs.discovery import only_element
 from zicheck.inputs.references import Files, is_called, is_file
-from zicheck.options import Options
-from zicheck.readers.source import Element, as_text, folded
+from zicheck.options import TRUTH_WORDS, Options
+from zicheck.readers.source import Element, as_text, name_key
 from zicheck.storage.matrices import Matrix, dense
 
-_TRUTH = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True) | dict.fromkeys(
-    ("false", "f", "no", "0", "0.0"), False
-)
 _MASK_ADVICE = "Give true or false, or 1 or 0, for each."
 
 
@@ -92,7 +89,7 @@ class Annotations:
     def _find(self, name: str) -> Oriented:
         columns = self.columns()
         named = [each for each in columns if is_called(each, name)] or [
-            each for each in columns if folded(each.name) == folded(name)
+            each for each in columns if name_key(each.name) == name_key(name)
         ]
         if named:
             element = named[0]
@@ -104,13 +101,13 @@ class Annotations:
             raise InputError(self._files.main.place, problem, f"Its annotations: {there}.")
         oriented = self._alignment.orient(element, "cells", "")
         if oriented.genes or not oriented.cells:
-            raise InputError(element.place, "is no cell annotation", "Give one value per cell.")
+            raise InputError(element.place, "is not a cell annotation", "Give one value per cell.")
         return oriented
 
 
 def as_mask(place: str, column: pd.Series) -> np.ndarray:
     codes, levels = pd.factorize(column, use_na_sentinel=False)
-    truth = [_TRUTH.get(text.strip().lower()) for text in as_text(levels)]
+    truth = [TRUTH_WORDS.get(text.strip().lower()) for text in as_text(levels)]
     if None in truth:
         problem = f"holds {as_text(levels)[truth.index(None)]!r}, which is neither true nor false"
         raise InputError(place, problem, _MASK_ADVICE)

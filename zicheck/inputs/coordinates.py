@@ -24,13 +24,13 @@ _SECOND_AXIS = str.maketrans("xX1", "yY2")
 def find_coordinates(annotations: Annotations, alignment: Alignment) -> Coordinates | None:
     """They only serve a plot, so an element that cannot be read is passed over."""
     candidates = sorted(_candidates(annotations), key=lambda each: _KINDS.index(each[0]))
-    for kind, elements in candidates:
+    for _, elements in candidates:
         try:
             xy = np.column_stack([_values(each, alignment) for each in elements])
         except InputError:
             continue
         if np.isfinite(xy).all(axis=1).any():
-            return Coordinates(", ".join(each.path for each in elements), kind == "spatial", xy)
+            return Coordinates(", ".join(each.path for each in elements), xy)
     return None
 
 
@@ -60,8 +60,7 @@ def _values(element: Element, alignment: Alignment) -> np.ndarray:
     if len(element.axes) == 1:
         column = alignment.column(Oriented(element, element.axes[0]), partial=True)
         return column.to_numpy(np.float32, na_value=np.nan)
-    values = dense(element.load(alignment.budget).read(0, element.shape[0]))[:, :2].astype(
-        np.float32
-    )
+    matrix = element.load(alignment.budget)
+    values = dense(matrix.read(0, element.shape[0]))[:, :2].astype(np.float32)
     rows = alignment.cells.positions(element.place, element.axes[0])
     return values if rows is None else values[rows]

@@ -20,27 +20,17 @@ from zicheck.decoders.stored import (
 from zicheck.errors import InputError, listing
 from zicheck.findings import Finding
 from zicheck.inputs.alignment import Alignment, Dimension, Oriented, as_matrix
-from zicheck.inputs.annotations import (
-    Annotations,
-    read_held_out,
-    read_offset,
-)
+from zicheck.inputs.annotations import Annotations, read_held_out, read_offset
 from zicheck.inputs.chosen_genes import choose_genes
 from zicheck.inputs.coordinates import find_coordinates
 from zicheck.inputs.counts import CheckedCounts, check_counts, default_counts
 from zicheck.inputs.discovery import find_parameters, given_parameters, role_by_name
 from zicheck.inputs.model_alignment import align_model
 from zicheck.inputs.models import counts_beside_model, scvi_model
-from zicheck.inputs.orientation import (
-    genes_in_rows,
-    orientation_note,
-    turn_if_transposed,
-)
+from zicheck.inputs.orientation import genes_in_rows, orientation_note, turn_if_transposed
 from zicheck.inputs.references import Files, find
-from zicheck.options import Options
+from zicheck.options import KEYWORDS, Options
 from zicheck.readers.source import Axis, Element, check_size
-
-_BUILT_IN_OFFSETS = ("decoder", "library", "none")
 
 
 def open_dataset(data: Any, options: Options) -> Dataset:
@@ -154,7 +144,6 @@ class DatasetBuilder:
             annotation_names=self.annotations.names,
             coordinates=partial(find_coordinates, self.annotations, alignment),
             gene_aliases=alignment.genes.aliases,
-            genes_in="rows" if element.axes[0] is self.counts.genes else "columns",
             decoder=decoder,
             held_out=held_out if mask is None else read_held_out(mask, files, alignment, labels),
             offset=self._offset(labels),
@@ -190,10 +179,10 @@ class DatasetBuilder:
                     dimension.keep_shared(element.place, axis)
                     if role == "mean":
                         dimension.means_axis = axis
-                        self._note_surplus(dimension, axis)
+                        self._note_unmatched(dimension, axis)
         return oriented
 
-    def _note_surplus(self, dimension: Dimension, axis: Axis) -> None:
+    def _note_unmatched(self, dimension: Dimension, axis: Axis) -> None:
         if surplus := axis.size - dimension.size:
             self.notes.append(f"{surplus:,} {dimension.kind} of the model are not in the counts.")
 
@@ -255,7 +244,7 @@ class DatasetBuilder:
             if column is None or not self.annotations.describes_cells(column):
                 return None
             self.notes.append("The offset is the table's `library` column, not its row totals.")
-        elif offset is None or _is(offset, *_BUILT_IN_OFFSETS):
+        elif offset is None or _is(offset, *KEYWORDS["offset"]):
             return None
         return read_offset(offset, self.files, self.alignment, labels)
 

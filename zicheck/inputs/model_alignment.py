@@ -59,10 +59,8 @@ class _Cells:
         element = self.files.resolve("model", path, partial(only_element, "model"))
         if len(element.axes) != 2:
             raise InputError(element.place, "is not a matrix", self.files.contents(element))
-        rows, budget = (
-            self.alignment.cells.positions(element.place, element.axes[0]),
-            self.alignment.budget,
-        )
+        rows = self.alignment.cells.positions(element.place, element.axes[0])
+        budget = self.alignment.budget
         matrix = selected(element.place, element.load(budget), rows, None, budget)
         return matrix, element.axes[1].names
 

@@ -8,12 +8,12 @@ import numpy as np
 from zicheck.decoders.stored import ROLES
 from zicheck.errors import InputError, listing
 from zicheck.readers.headings import gene_likeness, is_about_cells
-from zicheck.readers.source import Axis, Element, InputFile, describe_shape, folded
+from zicheck.readers.source import Axis, Element, InputFile, describe_shape, name_key
 from zicheck.readers.tables import TableHints
 from zicheck.storage.resources import Budget
 
 _ASK = "Give --genes-in rows or --genes-in columns."
-_LEAST_COLUMNS = 8  # a data frame of fewer holds genes, as so few cells could show nothing
+_LEAST_COLUMNS = 8  # fewer columns are taken as genes: nobody checks so few cells
 
 
 def genes_in_rows(
@@ -24,7 +24,7 @@ def genes_in_rows(
     model_genes: np.ndarray | None,
     budget: Budget,
 ) -> bool:
-    """By the first clue that tells. Text without one is refused; an array is cells × genes."""
+    """The first clue decides. With none, a text file is refused and an array is cells × genes."""
     rows, columns = counts.axes
     if rows.kind or columns.kind:
         return rows.kind == "genes" or columns.kind == "cells"
@@ -35,9 +35,11 @@ def genes_in_rows(
         gene_axes += [each.axes[0] for each in parameters if len(each.axes) == 1]
     gene_axes += [] if model_genes is None else [Axis.named(model_genes)]
     beside = source.elements if source and source.format == "table" else []
-    taken = {*ROLES, *(folded(each.name) for each in parameters)}
-    headings = [{folded(e.name) for e in beside if e.axes == (a,)} - taken for a in (columns, rows)]
-    named = set(map(folded, hints.annotations))
+    taken = {*ROLES, *(name_key(each.name) for each in parameters)}
+    headings = [
+        {name_key(e.name) for e in beside if e.axes == (a,)} - taken for a in (columns, rows)
+    ]
+    named = set(map(name_key, hints.annotations))
 
     # Each clue is a pair: whether it speaks for genes in rows, and for genes in columns.
     clues = [[not named.isdisjoint(each) for each in headings]]

@@ -11,7 +11,7 @@ from zicheck.options import Options, flag
 from zicheck.readers.formats import open_source
 from zicheck.readers.loose_arrays import with_squares_turned
 from zicheck.readers.objects import object_element, read_object
-from zicheck.readers.source import Element, InputFile, folded
+from zicheck.readers.source import Element, InputFile, name_key
 from zicheck.readers.tables import TableHints
 from zicheck.storage.resources import Budget
 
@@ -131,7 +131,7 @@ def find(
         return found
     named = [e for e in source.elements if is_called(e, name) or e.path.endswith("/" + path)]
     if not named and source.format == "table":
-        named = [each for each in source.elements if folded(each.name) == folded(name)]
+        named = [each for each in source.elements if name_key(each.name) == name_key(name)]
     if len(named) > 1:
         named = [each for each in named if suits(each)] or named
     if len(named) > 1:

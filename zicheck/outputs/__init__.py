@@ -1,1 +1,1 @@
-"""A result as terminal text, tables, JSON, plots and HTML. Nothing is computed here."""
+"""A result as terminal text, tables, JSON and AnnData. No statistic is computed here."""

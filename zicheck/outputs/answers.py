@@ -78,9 +78,8 @@ def misfit_codes(summary: Summary) -> list[str]:
 
 def needs_richer_likelihood(summary: Summary) -> bool:
     order = list(_LIKELIHOODS)
-    return order.index(recommended(summary) or "poisson") > order.index(
-        summary["decoder"]["family"]
-    )
+    wanted, given = recommended(summary) or "poisson", summary["decoder"]["family"]
+    return order.index(wanted) > order.index(given)
 
 
 def finding_codes(summary: Summary) -> list[str]:

@@ -63,7 +63,7 @@ def write_export(dataset: Dataset, in_excess: GeneFits, dest: Path, options: Opt
             if len(in_excess.genes):
                 extra_out.append(extra)
             for name, values in elements.items():
-                # One row for a first block of several cells is a value for each gene.
+                # A single row for a block of several cells holds one value per gene.
                 if start == 0 and len(values) < stop:
                     var[name] = values[0]
                 elif name not in var:

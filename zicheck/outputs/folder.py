@@ -40,7 +40,7 @@ class Destination:
                 problem = "is an input of this run, and the results would replace it"
                 raise InputError(str(path), problem, f"Move it, or {_ANOTHER_FOLDER}")
         for path in set(affected).difference(earlier):
-            problem = "is in the way, and zicheck did not write it as it is now"
+            problem = "is in the way, and zicheck did not write it, or it was changed since"
             raise InputError(str(path), problem, f"Move it, or {_ANOTHER_FOLDER}")
         if earlier and not self.force:
             advice = f"Add --force to replace them, or {_ANOTHER_FOLDER}"

@@ -106,7 +106,7 @@ def result_files(folder: Path, except_samples: Collection[str] = ()) -> list[Pat
 
 
 def _files_of_one_run(folder: Path) -> list[Path]:
-    """The summary tells which files belong to it. A workflow manager may have deleted it."""
+    """Those that its summary implies; if a workflow manager deleted that, all that look ours."""
     try:
         summary = read_summary(folder)
     except InputError:

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from zicheck.outputs.names import printable
-
-Summary = dict[str, Any]
+from zicheck.outputs.wording import Summary
 
 
 class SampleColumn(NamedTuple):
@@ -74,7 +73,7 @@ SAMPLE_COLUMNS = {
         lambda summary: summary["zeros"]["observed"] / summary["zeros"]["entries"],
     ),
     "median_theta": SampleColumn(
-        "float64", "The decoder's theta for the median tested gene.", _median_theta, True
+        "float64", "The median theta of the genes that are not sparse.", _median_theta, True
     ),
     "recommended_likelihood": SampleColumn(
         "object", "`poisson`, `nb` or `zinb`.", _at("likelihood", "recommended"), True

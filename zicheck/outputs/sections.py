@@ -19,7 +19,6 @@ _SCREEN_WORDS = 188  # and 12 for the notice of where the results are
 _ROWS = 5
 _GAIN_COLUMNS = ("per_cell", "standard_error")
 _SMALL_COUNTS = ("zeros", "ones", "twos", "threes")
-_VARIANCE = "median_variance_ratio"
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def _one_screen(result: ResultData) -> list[Section]:
     answers = three_answers(result, repair_first=bool(advice.code))
     notes = [*wording.input_notes(summary), *wording.annotations_used(summary)]
     codes = finding_codes(summary)
-    for room in _ever_less_room(len(notes), len(codes)):
+    for room in _shorter_screens(len(notes), len(codes)):
         opening = " ".join([wording.checked_in_brief(summary), *notes[: room.notes]])
         why = f"{advice.problem * room.problem} {advice.background * room.extras}".strip()
         cut = notes[room.notes :] or codes[room.findings :]
@@ -73,7 +72,7 @@ class _Room(NamedTuple):
     problem: bool = False
 
 
-def _ever_less_room(notes: int, findings: int) -> Iterator[_Room]:
+def _shorter_screens(notes: int, findings: int) -> Iterator[_Room]:
     """What a crowded screen gives up, in order."""
     yield _Room(notes, findings, extras=True, problem=True)
     yield _Room(notes, findings, problem=True)
@@ -89,8 +88,11 @@ def _whole_check(result: ResultData) -> list[Section]:
     causes = wording.causes_in_words(summary)
     sections = [
         _headline(summary, advice, [wording.data_used(summary), wording.decoder_used(summary)]),
-        *(likelihood, *gains_table(summary)),
-        *(fit, zeros_table(summary), *shape_table(summary)),
+        likelihood,
+        *gains_table(summary),
+        fit,
+        zeros_table(summary),
+        *shape_table(summary),
         replace(location, lines=[*location.lines, *causes], notes=[wording.MEANING_OF_EXCESS]),
         *_leading_genes(summary, result.tables["genes"]),
     ]
@@ -133,7 +135,7 @@ def findings_list(summary: Summary) -> list[Section]:
         (f"{wording.finding_title(finding['code'])} ({finding['code']})", finding["message"])
         for finding in summary["findings"]
     ]
-    return [Section("Findings, in the order to see to them", items=items)] if items else []
+    return [Section("Findings, in the order to repair them", items=items)] if items else []
 
 
 def gains_table(summary: Summary) -> list[Section]:
@@ -163,7 +165,7 @@ def shape_table(summary: Summary) -> list[Section]:
         for name, ratio in zip(_SMALL_COUNTS, shape["frequency_ratios"], strict=True)
     ]
     rows += [
-        ["ratio of variance, median gene", number(shape[_VARIANCE], ",.2f")],
+        ["ratio of variance, median gene", number(shape["median_variance_ratio"], ",.2f")],
         ["extreme counts per million", number(shape["extreme_counts_per_million"])],
         ["log-likelihood per cell", number(summary["loglik_per_cell"], ",.2f")],
     ]

@@ -19,7 +19,7 @@ BATCH_ENTRIES = 2**17
 BATCH_BYTES_PER_ENTRY = 160  # with its rows and their derivatives
 
 _TILE_ENTRIES = 2**21
-_SEEK_BYTES = 2**15  # take about as long to read as one more read takes to start
+_SEEK_BYTES = 2**15  # reading across a smaller gap is quicker than starting another read
 _HELD_IN_MEMORY = 1 / 64  # of --max-memory; past that, scratch is a file
 
 # What is kept beside the counts: the decoder's mixture mean, an offset element, or nothing.
@@ -137,7 +137,9 @@ def gather(run: Run, genes: np.ndarray, parts: list[np.ndarray], exposure: Expos
         reader = replace(reader, decoder=reader.decoder.for_genes(genes))
     gathered = GeneMajor(run, genes, parts)
     for tiles in run.executor.map(
-        *(_collect, _Request(reader, genes, exposure), items),
+        _collect,
+        _Request(reader, genes, exposure),
+        items,
         stage="Collecting genes",
         work=len(cells),
         task_bytes=reader.block_bytes + 16 * _TILE_ENTRIES,
@@ -156,9 +158,8 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
     for span, counts, rows in reader.blocks_with(cells):
         filled = slice(done, done := done + len(rows))
         chosen = counts if len(rows) == counts.shape[0] else counts[rows]
-        (chosen if len(genes) == counts.shape[1] else chosen[:, genes]).toarray(
-            out=layers[0][filled]
-        )
+        chosen = chosen if len(genes) == counts.shape[1] else chosen[:, genes]
+        chosen.toarray(out=layers[0][filled])
         if exposure is None:
             continue
         if isinstance(exposure, str):

@@ -1,4 +1,4 @@
-"""Planned groups of cells and of entries, and annotations as covariates."""
+"""Annotations and bins as groups of cells, and annotations as covariates."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -24,7 +24,7 @@ MEAN_BINS = (
 
 _QUANTILE_BINS = 5
 _MOST_LABELS = 200  # whole numbers with so few values are labels, such as donors
-_ALWAYS_LABELS = 20  # with more, the values must also repeat, as a cell's total does not
+_ALWAYS_LABELS = 20  # past so many, labels must also average two cells each
 _LEAST_GROUP_CELLS = 3
 
 
@@ -36,6 +36,7 @@ class Grouping:
 
 
 def annotation_names(dataset: Dataset, by: tuple[str, ...]) -> list[str]:
+    """Those of --by and the model's batch. `mean` and `library` count only if they are labels."""
     wanted = [name for name in by if name not in BUILT_IN or _has_labels(dataset, name)]
     return list(dict.fromkeys([*wanted, *filter(None, [dataset.batch])]))
 
@@ -68,7 +69,7 @@ def group_cells(dataset: Dataset, name: str, option: str) -> Grouping:
 
 
 def bin_edges(values: np.ndarray) -> np.ndarray:
-    """The upper ends of all but the last of some bins with about equally many of the values."""
+    """The edges between quantile bins. A value on an edge belongs to the lower bin."""
     known = np.sort(values[np.isfinite(values)])
     edges = np.unique(known[(len(known) - 1) * np.arange(1, _QUANTILE_BINS) // _QUANTILE_BINS])
     return edges[edges < known[-1]]

@@ -54,12 +54,12 @@ class Run:
 
     @property
     def has_library(self) -> bool:
-        """Whether a cell's total says more than each gene's own count."""
+        """Whether there are enough genes for a cell's total to measure its depth."""
         return self.dataset.counts.shape[1] >= LEAST_GENES_FOR_LIBRARY
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """The cells that regressions on covariates see."""
+        """The cells that stand in for all, where a fit needs its cells in memory."""
         size = sample_size(self.dataset.counts.shape[1])
         return sample_cells(np.arange(self.cells), self.options.seed, size)
 
@@ -80,5 +80,5 @@ class Run:
         )
 
     def require_memory(self, needed: int, what: str, remedy: str) -> None:
-        """`remedy` is in lower case, and goes on from "Raise --max-memory, or"."""
+        """`remedy` completes the sentence "Raise --max-memory, or ..."."""
         Budget(self.options.memory).require(self.dataset.place, what, needed, f", or {remedy}")

@@ -30,7 +30,7 @@ _HEAD_LINES, _LONG_LINE = 60, 2_000
 _BATCH_CHARACTERS = 2**19
 _LONGEST_LINE = 2**26
 
-Batch = tuple[np.ndarray, list[str]]  # line numbers, and the lines
+_Lines = tuple[np.ndarray, list[str]]  # line numbers, and the lines
 
 
 @dataclass
@@ -80,7 +80,7 @@ def _number(text: str) -> float | None:
 
 
 def _numbers(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Their values, and which are words. Most names are known for words by their first letter."""
+    """Their values, and which are words. The first letter rules out most names."""
     numbers, is_word = np.full(len(texts), np.nan), np.ones(len(texts), bool)
     for at in np.flatnonzero(np.isin(np.array(texts, "U1"), _FIRST_CHARACTERS)).tolist():
         if (value := _number(texts[at])) is not None:
@@ -140,7 +140,7 @@ def _join_broken_fields(lines: list[str]) -> None:
             lines[first : last + 1] = [" ".join(lines[first : last + 1])] + [""] * (last - first)
 
 
-def _batches(text: TextIO) -> Iterator[Batch]:
+def _batches(text: TextIO) -> Iterator[_Lines]:
     """The lines, without blank rows or the fences of a table pasted from Markdown."""
     done = 0
     while chunk := text.read(_BATCH_CHARACTERS) + text.readline(_LONGEST_LINE):
@@ -216,7 +216,7 @@ class _Parser:
             if others := texts - plain:
                 self.coded[[at for at, text in enumerate(row[: self.width]) if text in others]] = 1
 
-    def parse(self, batches: Iterator[Batch], budget: Budget) -> None:
+    def parse(self, batches: Iterator[_Lines], budget: Budget) -> None:
         grid, blocks, lines, words, height, size = self.grid, [], [], [], 0, 0
         for numbers, batch in map(self._without_comments, batches):
             if not batch:
@@ -243,7 +243,7 @@ class _Parser:
         grid.numbers = vstack(blocks, "csr")
         grid.lines, grid.words = np.concatenate(lines), np.concatenate(words)
 
-    def _without_comments(self, batch: Batch) -> Batch:
+    def _without_comments(self, batch: _Lines) -> _Lines:
         """A full row is data even if it starts with #, as a spreadsheet's #N/A does."""
         numbers, lines = batch
         kept = [

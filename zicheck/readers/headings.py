@@ -57,7 +57,7 @@ def could_be_symbol(name: str) -> bool:
     return bool(_SYMBOL.fullmatch(name))
 
 
-def annotation_names(names: np.ndarray, candidates: np.ndarray) -> set[int]:
+def annotation_positions(names: np.ndarray, candidates: np.ndarray) -> set[int]:
     """The positions among `candidates` whose name is neither a gene's nor a cell's."""
     positions = candidates.tolist()
     found = {

@@ -19,7 +19,7 @@ _MOST_VALUES, _RUN = 5_000, 101  # a longer row is sampled, in runs of neighbour
 _CHANCE = 1e-7  # the chance allowed that a real gene fails a test
 _CHANCE_IF_SORTED = 1e-3
 _MOST_UNLIKE = 8  # if more fail, and over a quarter, the counts themselves are odd and all stay
-_TIMES_A_CELL = 50
+_TIMES_A_CELL = 50  # a "cell" with so many times the median total is no cell
 
 
 def near_edges(size: int) -> np.ndarray:
@@ -33,7 +33,7 @@ def without_missing(table: csr_array) -> csr_array:
     return sparse_block(data, table.indices, table.indptr, table.shape[1])
 
 
-def unlike(
+def unlike_counts(
     table: Any, rows: np.ndarray, columns: np.ndarray, names: np.ndarray, notes: list[str]
 ) -> np.ndarray:
     """Those of `rows` whose values in `columns` are unlike counts. Transpose to test columns."""

@@ -1,4 +1,4 @@
-"""The one interface to every format: a source holds elements, which lie along axes."""
+"""The one interface to every format: an `InputFile` holds elements, which lie along axes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -148,8 +148,8 @@ def as_series(values: Any) -> pd.Series:
     return pd.Series(values.astype(values.dtype.newbyteorder("=")))
 
 
-def folded(name: str) -> str:
-    """In lower case and without spaces, so that `cell_type` finds `Cell Type`."""
+def name_key(name: str) -> str:
+    """In lower case and with _ for spaces, so that `cell_type` finds `Cell Type`."""
     return name.strip().casefold().replace(" ", "_")
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from zicheck.errors import InputError, listing
 from zicheck.readers import long_tables, non_counts
 from zicheck.readers.delimited import MISSING, Grid, read_grid
-from zicheck.readers.headings import annotation_names, gene_likeness, is_heading_of_names
-from zicheck.readers.source import Axis, Element, InputFile, folded
+from zicheck.readers.headings import annotation_positions, gene_likeness, is_heading_of_names
+from zicheck.readers.source import Axis, Element, InputFile, name_key
 from zicheck.readers.text import open_text
 from zicheck.storage.matrices import Matrix, in_memory, not_counts
 from zicheck.storage.resources import Budget
@@ -41,13 +41,13 @@ class _Table:
 
     def __init__(self, place: str, grid: Grid, hints: TableHints) -> None:
         self.place, self.grid, self.hints = place, grid, hints
-        self.annotations = {folded(name) for name in hints.annotations}
-        self.genes = {folded(name) for name in hints.genes}
+        self.annotations = {name_key(name) for name in hints.annotations}
+        self.genes = {name_key(name) for name in hints.genes}
         height, width = grid.numbers.shape
         self.header = np.array(grid.header or [f"V{at + 1}" for at in range(width)], object)
         absent = grid.numbers.indices[np.isnan(grid.numbers.data)]
         filled = height - np.bincount(absent, minlength=width)
-        # A few words among numbers are slips, which must not turn a gene into an annotation.
+        # A few words among numbers are typos, which must not turn a gene into an annotation.
         self.is_text = np.bincount(grid.words[:, 1], minlength=width) > filled
         self.used = np.flatnonzero(
             (filled > 0) | self.is_text | ((self.header != "") & bool(grid.header))
@@ -69,7 +69,7 @@ class _Table:
         columns = {
             self.header[at]: grid.spelling(at) if self.is_text[at] else grid.column(at)
             for at in self.used.tolist()
-            if folded(self.header[at]) not in self.annotations | self.genes
+            if name_key(self.header[at]) not in self.annotations | self.genes
             and (self.header[at] or self.is_text[at])
         }
         long_tables.refuse_long_table(self.place, columns)
@@ -97,13 +97,13 @@ class _Table:
 
     def _set_aside_columns(self, aside: Collection[int]) -> None:
         """Never a gene that --genes names, and never the last column."""
-        aside = [at for at in aside if folded(self.header[at]) not in self.genes]
+        aside = [at for at in aside if name_key(self.header[at]) not in self.genes]
         if len(rest := self.columns[~np.isin(self.columns, aside)]):
             self.columns = rest
 
     def _set_aside_rows(self, aside: Collection[int]) -> None:
         names = self.row_names
-        aside = [at for at in aside if names is None or folded(names[at]) not in self.genes]
+        aside = [at for at in aside if names is None or name_key(names[at]) not in self.genes]
         if len(rest := self.rows[~np.isin(self.rows, aside)]):
             self.rows = rest
 
@@ -111,17 +111,19 @@ class _Table:
         """What the options name, row numbers, true/false columns and rows of words."""
         grid, header = self.grid, self.header
         if self.annotations:
-            named = np.array([folded(name) in self.annotations for name in header[self.columns]])
+            named = np.array([name_key(name) in self.annotations for name in header[self.columns]])
             self.columns = self.columns[~named.astype(bool)]
         self._set_aside_columns([at for at in self.columns[:2] if self._numbers_the_rows(at)])
         self._set_aside_columns(grid.booleans)
         edge = non_counts.near_edges(len(self.columns))
-        self._set_aside_columns(self.columns[list(annotation_names(header[self.columns], edge))])
+        self._set_aside_columns(
+            self.columns[list(annotation_positions(header[self.columns], edge))]
+        )
         if self.row_names is None or not len(self.columns):
             return
         names, edge = self.row_names, non_counts.near_edges(len(self.rows))
-        self._set_aside_rows(annotation_names(names, edge))
-        self._set_aside_rows([at for at in edge if folded(names[at]) in self.annotations])
+        self._set_aside_rows(annotation_positions(names, edge))
+        self._set_aside_rows([at for at in edge if name_key(names[at]) in self.annotations])
         words = np.bincount(grid.words[np.isin(grid.words[:, 1], self.columns), 0])
         self._set_aside_rows(np.flatnonzero(words > max(len(self.columns) / 2, 2)))
 
@@ -134,16 +136,16 @@ class _Table:
 
     def _set_aside_by_values(self) -> None:
         numbers = self.grid.numbers
-        if self.genes and self.genes.intersection(map(folded, self.header[self.columns])):
+        if self.genes and self.genes.intersection(map(name_key, self.header[self.columns])):
             # A data frame with a response: no measurement beside it is a gene.
             self._set_aside_columns(np.unique(numbers.indices[not_counts(numbers.data)]))
         known, notes = non_counts.without_missing(numbers), self.grid.notes
         self._set_aside_columns(
-            non_counts.unlike(known.T, self.columns, self.rows, self.header, notes)
+            non_counts.unlike_counts(known.T, self.columns, self.rows, self.header, notes)
         )
         if self.row_names is not None:
             self._set_aside_rows(
-                non_counts.unlike(known, self.rows, self.columns, self.row_names, notes)
+                non_counts.unlike_counts(known, self.rows, self.columns, self.row_names, notes)
             )
         lean = gene_likeness(self._row_axis()) - gene_likeness(self._column_axis())
         genes_in = self.hints.genes_in or ("rows" if lean > 0 else "columns" if lean else None)
@@ -173,7 +175,7 @@ class _Table:
     def _column(self, column: int, axis: Axis) -> Element:
         """One that an option names as an annotation may mix words with numbers."""
         grid, name = self.grid, self.header[column]
-        mixed = folded(name) in self.annotations and column in grid.words[:, 1]
+        mixed = name_key(name) in self.annotations and column in grid.words[:, 1]
         text = self.is_text[column] or mixed
         dtype = "text" if text else "bool" if column in grid.booleans else "float64"
 
@@ -218,7 +220,9 @@ class _Table:
         elements += [self._row(at, name, columns) for at, name in other_rows.items()]
         other_columns = header[np.setdiff1d(self.numeric, self.columns, True)]
         for what, names in (("Columns", other_columns), ("Rows", other_rows.values())):
-            if unasked := [name for name in names if name and folded(name) not in self.annotations]:
+            if unasked := [
+                name for name in names if name and name_key(name) not in self.annotations
+            ]:
                 grid.notes.append(f"{what} set aside as not counts: {listing(unasked, 40)}.")
         if len(self.columns):
             dtype = "bool" if grid.booleans.issuperset(self.columns) else "float64"

@@ -87,21 +87,17 @@ def _figures(checked: pd.DataFrame) -> list[Figure]:
 
     judged = checked["genes_assessed"].astype(float)
     share = 100 * checked["genes_excess"].astype(float) / judged.where(judged > 0)
-    measures = {
-        "zeros": against_depth(100 * checked["zero_fraction"], Axis("Zeros (% of all counts)")),
-        "excess": against_depth(share, Axis("Genes with extra zeros (%)")),
-    }
     return [
         Figure(
             "zeros",
             "Zeros against depth",
             "Shallow samples have more zeros under any model. Click a sample for its report.",
-            measures["zeros"],
+            against_depth(100 * checked["zero_fraction"], Axis("Zeros (% of all counts)")),
         ),
         Figure(
             "excess",
             "Extra zeros against depth",
             "Of the genes that could be judged. Compare samples of like depth.",
-            measures["excess"],
+            against_depth(share, Axis("Genes with extra zeros (%)")),
         ),
     ]

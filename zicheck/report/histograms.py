@@ -34,12 +34,6 @@ def replicates(ax: Axes, summary: Summary) -> None:
     few_ticks(ax, "y", integer=True)
 
 
-def frequency_tables(frequencies: pd.DataFrame) -> list[pd.DataFrame]:
-    """A table for each gene. Names may repeat, but each gene's rows start at a count of zero."""
-    starts = (frequencies["count"] == 0).cumsum()
-    return [table for _, table in frequencies.groupby(starts)]
-
-
 def _legible(table: pd.DataFrame, families: list[str]) -> tuple[pd.DataFrame, str]:
     """Without the far tail, and with positive counts pooled, so that the zeros' bar is wide."""
     positive = table["observed"].to_numpy(float)[1:]

@@ -18,7 +18,7 @@ from zicheck.result import ResultData
 
 _CARRIERS = 8  # genes named as carrying the ZINB's gain
 _MOST_CELLS = 5_000  # drawn of each kind, flagged or not
-_LEAST_PICTURED = 2_000  # genes with pictures of their own, tested or not; all tested ones have
+_LEAST_PICTURED = 2_000  # every tested gene has plots of its own, and at least this many genes do
 _GENE_NUMBERS = (
     *("total_counts", "observed_zeros", "expected_zeros", "d0"),
     *("pi", "pi_low", "pi_high", "q"),

@@ -77,9 +77,8 @@ def range_labels(low: np.ndarray) -> list[str]:
 
 def count_frequencies(summary: Summary) -> Chart:
     """Observed over expected, with the thin far tail pooled into one range."""
-    table = pd.DataFrame(summary["shape"]["frequencies"]).set_index("count")[
-        ["observed", "expected"]
-    ]
+    table = pd.DataFrame(summary["shape"]["frequencies"])
+    table = table.set_index("count")[["observed", "expected"]]
     beyond = table[::-1].cumsum()[::-1]
     enough = max(_LEAST_IN_RANGE, _LEAST_RANGE_SHARE * table["observed"].sum())
     last = max((beyond.max(axis=1) >= enough).sum() - 1, 1)
@@ -179,7 +178,7 @@ def _with_room_for_a_label(places: np.ndarray, wanted: np.ndarray, marked: np.nd
 
 
 def flagged_cells(cells: pd.DataFrame, summary: Summary, most: int | None = None) -> Chart:
-    """On the file's coordinates, or else pi against depth. Of each kind, at `most` so many."""
+    """On the file's coordinates, or else pi against depth. `most` caps each kind of cell."""
     coordinates = summary.get("coordinates")
     x, y = (cells["plot_x"], cells["plot_y"]) if coordinates else (cells["library"], cells["pi"])
     x, y = x.to_numpy(float), y.to_numpy(float) * (1 if coordinates else 100)

@@ -21,7 +21,7 @@ MIB = 2**20
 
 @dataclass(frozen=True)
 class Budget:
-    """Shares of --max-memory. Several elements are open at once, beside the analysis."""
+    """Shares of --max-memory. They are small, as several arrays and the analysis all need some."""
 
     memory: int
     threads: int = 1
@@ -136,8 +136,8 @@ class File:
 class Scratch(File):
     """A temporary file without a name, so that it cannot outlive the process."""
 
-    def __init__(self, place: str, user: str = "its layout") -> None:
-        self.place, self._user = place, user
+    def __init__(self, place: str, purpose: str = "its layout") -> None:
+        self.place, self._purpose = place, purpose
         self.size = 0
         with self._writing(), tempfile.TemporaryFile() as file:
             super().__init__(place, os.dup(file.fileno()))
@@ -161,6 +161,6 @@ class Scratch(File):
         try:
             yield
         except OSError as error:
-            problem = f"{self._user} needs a temporary copy, which failed ({_brief(error)})"
+            problem = f"{self._purpose} needs a temporary copy, which failed ({_brief(error)})"
             advice = "Set TMPDIR to a folder with room for the uncompressed matrix."
             raise InputError(self.place, problem, advice) from error
