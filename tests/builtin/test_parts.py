@@ -10,6 +10,7 @@ from zicheck.builtin.calibration import sparse_alpha
 from zicheck.builtin.centres import k_means
 from zicheck.builtin.gene_fit import builtin_means
 from zicheck.builtin.smoother import Smoother
+from zicheck.passes.groups import ModelCovariates
 from zicheck.passes.sampling import sample_cells, sample_size
 from zicheck.simulator import simulate_tissue
 
@@ -64,7 +65,7 @@ def test_means_for_a_few_genes_are_the_decoders(tissue):
     adata, dataset = tissue
     model = dataset.decoder.states
     genes = np.flatnonzero(model.fold == 1)[:4]
-    ours = builtin_means(model.fitted, 1, adata.X.toarray().T[genes])
+    ours = builtin_means(model.fitted, 1, adata.X.toarray().T[genes], ModelCovariates())
     whole = dataset.decoder.parameters(0, 2_000, dataset.counts.read(0, 2_000)).mean
     ratio = ours / whole.T[genes]  # the decoder refits each gene's scale
     assert ratio.std(axis=1).max() < 1e-4

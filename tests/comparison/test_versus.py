@@ -72,7 +72,7 @@ def test_a_better_in_sample_fit_shows_nothing(other_split):
 def test_held_out_means_held_out_in_both():
     found = versus(run(BASE), run(BASE + NOISE, np.arange(CELLS) % 2 == 0))
     assert [part["cells"] for part in found["loglik"].values()] == [50, 100, 200]
-    assert "some runs only" in found["caution"]
+    assert "only some runs" in found["caution"]
 
 
 @pytest.mark.parametrize("held", [1, 2, 19])

@@ -76,14 +76,14 @@ def calibrate(
     return scale, alpha
 
 
-def sparse_alpha(surplus: np.ndarray, powers: np.ndarray) -> np.ndarray:
-    """The alpha at which an NB expects `surplus`: each gene's total less its positive cells.
+def sparse_alpha(repeats: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """The alpha at which an NB expects `repeats`: a gene's total less its non-zero cells.
 
     This is Anscombe's estimate, which at low means is nearly as precise as maximum likelihood.
-    A cell's expected surplus is mean² times a smooth function, so the sum over the cells needs
+    A cell's expected repeats are mean² times a smooth function, so the sum over the cells needs
     only the means' powers [4, genes]: two points stand in for their distribution.
     """
-    alpha, some = np.zeros(len(surplus)), np.flatnonzero(surplus > 0)
+    alpha, some = np.zeros(len(repeats)), np.flatnonzero(repeats > 0)
     _, squares, cubes, fourths = powers[:, some]
     spread = np.sqrt(np.log(np.maximum(fourths * squares / cubes**2, 1)))
     points = cubes / squares * np.exp([spread, -spread]) / np.cosh(spread)
@@ -91,7 +91,7 @@ def sparse_alpha(surplus: np.ndarray, powers: np.ndarray) -> np.ndarray:
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         per_cell = points + np.expm1(-np.log1p(np.exp(middle) * points) / np.exp(middle))
-        too_small = squares * (per_cell / points**2).mean(axis=0) < surplus[some]
+        too_small = squares * (per_cell / points**2).mean(axis=0) < repeats[some]
         low, high = np.where(too_small, middle, low), np.where(too_small, high, middle)
     alpha[some] = np.where(low > _LOG_ALPHA_RANGE[0], np.exp((low + high) / 2), 0)
     return alpha

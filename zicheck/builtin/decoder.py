@@ -68,7 +68,7 @@ class BuiltinDecoder:
         return replace(self, folds=folds, sparse=sparse, alpha=self.alpha[genes])
 
     def _fitted_entries(self, start: int, stop: int) -> np.ndarray:
-        """A mask that broadcasts over the block. These counts must be taken out of their means."""
+        """A mask of the entries that the fit saw, whose own counts must not enter their means."""
         sample, fitted = self.states.fitted.cells, np.zeros((stop - start, 1), bool)
         fitted[sample[slice(*np.searchsorted(sample, [start, stop]))] - start] = True
         return fitted & ~self.held_out.read(start, stop)

@@ -23,7 +23,7 @@ from zicheck.passes.strips import Strip
 
 @dataclass(frozen=True)
 class WithDispersion:
-    """Another decoder's means."""
+    """A decoder that lacks a dispersion, with a fitted one."""
 
     decoder: Decoder
     alpha: np.ndarray  # per gene
@@ -102,9 +102,8 @@ def fit_rows(rows: Rows, family: Family = NB, scaled: bool = True) -> tuple[np.n
         start.coefficients[:] = 0
     fit = regression.fit(start, family, hold=(0,))
     has_counts = rows.histogram[:, 1].any(axis=1)
-    return np.where(has_counts, np.exp(fit.coefficients[:, 0]), 1), np.where(
-        has_counts, fit.alpha, 0
-    )
+    factor = np.where(has_counts, np.exp(fit.coefficients[:, 0]), 1)
+    return factor, np.where(has_counts, fit.alpha, 0)
 
 
 def fit_table(

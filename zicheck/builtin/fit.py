@@ -17,7 +17,7 @@ from zicheck.builtin.state_fit import fit_states
 from zicheck.builtin.states import StateModel
 from zicheck.errors import InputError
 from zicheck.execution import advance
-from zicheck.families.count_table import CountTable
+from zicheck.families.count_table import pooled_rows
 from zicheck.passes.gather import batches
 from zicheck.passes.groups import ModelCovariates, model_covariates
 from zicheck.passes.margins import Margins, count_margins
@@ -51,7 +51,9 @@ def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
         predictors = Predictors.of(states.fitted, SPARSE_FOLD, sampled)
         sparse = fit_sparse_genes(run, cells, predictors, sparse_genes)
     info = DecoderInfo(
-        *("builtin", "nb", _describe(states, covariates, int(informative))),
+        source="builtin",
+        family="nb",
+        description=_describe(states, covariates, int(informative)),
         dispersion="fitted",
         saw_own_counts=False,
         knows_depth=run.has_library or _panel_shows_depth(states),
@@ -81,7 +83,7 @@ def _sample(run: Run, margins: Margins, training: np.ndarray) -> np.ndarray:
 def _fit_folds(
     run: Run, margins: Margins, states: StateModel, covariates: ModelCovariates, genes: np.ndarray
 ) -> tuple[list[FoldFit], np.ndarray]:
-    """The full model for those of the genes that get it, and their alphas on the sample."""
+    """The full model for the genes that are not sparse, and their alphas on the sample."""
     cells, alpha = states.fitted.cells, np.zeros(len(states.fold))
     entries = max(_BATCH_ENTRIES, _LEAST_BATCH_GENES * len(cells))
     members = {fold: genes[states.fold[genes] == fold] for fold in range(FOLDS)}
@@ -98,7 +100,9 @@ def _fit_folds(
     items = zip(places, read_batches(run, cells, list(batched), margins.largest), strict=True)
     fits: list[list[GeneFit]] = [[] for _ in folds]
     outcomes = run.executor.map(
-        *(_fit_batch, fitters, items),
+        _fit_batch,
+        fitters,
+        items,
         stage="Fitting the built-in model",
         work=sum(map(len, batched)),
         task_bytes=entries * _BATCH_BYTES_PER_ENTRY,
@@ -106,10 +110,11 @@ def _fit_folds(
     for (place, some), (fit, fitted_alpha) in zip(chosen, outcomes, strict=True):
         fits[place].append(fit)
         alpha[some] = fitted_alpha
-    return [
+    fold_fits = [
         FoldFit(fold, members[fold], members[fold], fitter.design, GeneFit.joined(parts))
         for fold, fitter, parts in zip(folds, fitters, fits, strict=True)
-    ], alpha
+    ]
+    return fold_fits, alpha
 
 
 def _fit_batch(
@@ -119,8 +124,7 @@ def _fit_batch(
     training = counts != HELD_OUT if counts.min() == HELD_OUT else None
     counts = counts if training is None else counts * training
     fit, means = fitters[place].fit(counts.astype(np.float32), training)
-    table = CountTable.of_cells(counts.T, means.T)
-    scale, alpha = fit_rows(table.rows(np.arange(counts.shape[1])))
+    scale, alpha = fit_rows(pooled_rows(counts.T, means.T))
     advance(len(alpha))
     return fit.scaled(scale), alpha
 

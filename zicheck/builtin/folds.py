@@ -16,13 +16,13 @@ _CLEAR_Z = 5.0  # of a correlation
 
 
 def choose_features(margins: Margins) -> np.ndarray:
-    """The most variable genes, most variable first."""
+    """The genes that cell states are made from: the most variable ones, in that order."""
     order = np.argsort(-margins.variability, stable=True)
     return order[margins.nonzeros[order] >= _LEAST_POSITIVE_CELLS][:MOST_FEATURES]
 
 
 def deal_other_genes(margins: Margins, features: np.ndarray) -> np.ndarray:
-    """Each gene's fold, but for the features. By rank, so the genes' order does not matter."""
+    """Folds for the genes that are not features: by rank, so that their order does not matter."""
     totals, nonzeros = margins.totals, margins.nonzeros
     full = (margins.means >= _LEAST_MEAN) | (totals >= _LEAST_POSITIVE_MEAN * nonzeros)
     full &= totals >= _LEAST_POSITIVE_CELLS
@@ -34,7 +34,7 @@ def deal_other_genes(margins: Margins, features: np.ndarray) -> np.ndarray:
 
 
 def deal_features(correlation: np.ndarray, cells: int) -> np.ndarray:
-    """In turn, but apart from close partners: a cell type's few markers must explain each other."""
+    """Correlated features go to different folds, so that a type's markers predict each other."""
     features = len(correlation)
     closeness = np.square(correlation**2) * (correlation > _CLEAR_Z / np.sqrt(cells))
     fold, crowding = np.empty(features, np.int8), np.zeros((FOLDS, features))

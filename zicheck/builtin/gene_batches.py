@@ -38,7 +38,9 @@ def read_batches(
     pieces: list[list] = [[] for _ in batches]
     parts = np.array_split(cells, min(entries // _TASK_ENTRIES + 2, len(cells)))
     for part in run.executor.map(
-        *(_read, _Request(reader, batches, dtype), parts),
+        _read,
+        _Request(reader, batches, dtype),
+        parts,
         stage="Collecting genes",
         work=len(cells),
         task_bytes=reader.block_bytes + 2 * _TASK_ENTRIES * dtype.itemsize,

@@ -96,22 +96,14 @@ class GeneFit:
         return replace(self, slopes=slopes)
 
     def take(self, genes: np.ndarray) -> "GeneFit":
-        rate, table, power, slopes, *factors = (
-            values.take(genes, axis=-1)
-            for values in (
-                self.rate,
-                self.smoother.table,
-                self.power,
-                self.slopes,
-                *self.label_factors,
-            )
-        )
+        arrays = self.rate, self.smoother.table, self.power, self.slopes, *self.label_factors
+        rate, table, power, slopes, *factors = (each.take(genes, axis=-1) for each in arrays)
         return GeneFit(rate, factors, Smoother(table, self.smoother.sizes), power, slopes)
 
     def means(
         self, cells: Predictors, design: np.ndarray, counts: np.ndarray, fitted: np.ndarray
     ) -> np.ndarray:
-        """`fitted` masks the entries that the fit saw, or in a single column the cells."""
+        """`fitted` masks the entries that the fit saw; if it has one column, the cells."""
         means = cells.label_means(self.rate, self.label_factors)
         if fitted.shape[1] == 1:
             effect = self.smoother.factor(cells.centres, counts, means, fitted[:, 0])
@@ -270,8 +262,8 @@ def _rough_alpha(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 
 def builtin_means(
-    states: CellStates, fold: int, counts: np.ndarray, covariates: ModelCovariates | None = None
+    states: CellStates, fold: int, counts: np.ndarray, covariates: ModelCovariates
 ) -> np.ndarray:
     """The full model's means for counts [genes, cells] of one fold, fitted on just these cells."""
-    fitter = FoldFitter(Predictors.of(states, fold, covariates or ModelCovariates()))
+    fitter = FoldFitter(Predictors.of(states, fold, covariates))
     return fitter.fit(np.ascontiguousarray(counts.T, np.float32))[1].T

@@ -16,7 +16,7 @@ _LARGEST_SCALING = 10  # of a shallow cell's counts
 
 
 def usual_depth(library: np.ndarray) -> float:
-    """The library size of the median count. The median cell can be an empty droplet."""
+    """The median library size, weighted by itself: the plain median can be an empty droplet's."""
     weights = np.maximum(library, 1e-9)
     return max(float(np.quantile(library, 0.5, weights=weights, method="inverted_cdf")), 1.0)
 
@@ -49,7 +49,7 @@ class Axes(NamedTuple):
 
 
 def pca(correlation: Correlation, used: np.ndarray) -> Axes:
-    """Of a mask of the features. The more cell types, the more components stand out of noise."""
+    """Of the features in `used`. The more cell types, the more components stand out of noise."""
     cells, features = correlation.cells, int(used.sum())
     # In a small panel one gene can be a cell type's only marker. Its component is no larger than
     # noise, so all components are kept.

@@ -37,7 +37,7 @@ def prior_counts(
     within = squared_residuals - variance * squared_means
     noise = np.maximum(np.maximum(within, squared_residuals / 4) / total, 0.25)
     prior = np.tile(noise / variance + _LEAST_PRIOR_COUNT, (len(sizes), 1))
-    # A gene can be off in one group and even in all others, so a clear deficit is not shrunk.
+    # A gene can be silent in one group and uniform elsewhere, so a clear deficit is shrunk less.
     group, gene = np.nonzero(expected - observed > noise * (_CLEAR_DEVIANCE / 2))
     seen, due = observed[group, gene], expected[group, gene]
     deviance = 2 * (due - seen + xlogy(seen, seen / due)) / noise[gene]

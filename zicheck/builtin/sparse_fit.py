@@ -43,9 +43,17 @@ class SparseFit:
         index, weight = cells.centres.index, cells.centres.weight
         means = np.empty((len(index), self.rates.shape[1]), np.float32)
         sparse_gene_means(
-            *(fitted.indptr, fitted.indices, fitted.data, self.column),
-            *(index, weight, weight * cells.exposure[:, None], self.rates, self.rate_per_count),
-            *(np.empty(len(self.column) + 1, np.int32), means),
+            fitted.indptr,
+            fitted.indices,
+            fitted.data,
+            self.column,
+            index,
+            weight,
+            weight * cells.exposure[:, None],
+            self.rates,
+            self.rate_per_count,
+            np.empty(len(self.column) + 1, np.int32),
+            means,
         )
         for labels, factors in zip(cells.labels, self.label_factors, strict=True):
             scale_rows(labels.index[:, 0], factors, means)
@@ -112,7 +120,9 @@ def _sum_counts(
     nbytes = 4 * len(genes) * sum(groups.groups for groups in groupings)
     total = _no_sums(groupings, len(genes))
     for part in run.executor.map(
-        *(_add_counts, (reader, cells, groupings, own, genes), parts),
+        _add_counts,
+        (reader, cells, groupings, own, genes),
+        parts,
         stage="Fitting sparse genes",
         work=len(cells),
         task_bytes=nbytes + reader.block_bytes,
@@ -143,7 +153,12 @@ def _add_counts(
         places = slice(first + rows.start, first + rows.stop)
         for groups, own, sums in zip(groupings, own_weights, total, strict=True):
             add_counts_to_centres(
-                *(counts.indptr, counts.indices, counts.data),
-                *(groups.index[places], groups.weight[places], own[places], *sums),
+                counts.indptr,
+                counts.indices,
+                counts.data,
+                groups.index[places],
+                groups.weight[places],
+                own[places],
+                *sums,
             )
     return total

@@ -22,8 +22,8 @@ from zicheck.builtin.states import (
     Projection,
     StateModel,
     StateSpace,
+    cell_states,
     library_sizes,
-    locate,
 )
 from zicheck.errors import InputError
 from zicheck.passes.block_reader import BlockReader
@@ -53,7 +53,9 @@ def states_of(run: Run, model: StateModel, cells: np.ndarray) -> CellStates:
         return model.fitted if len(cells) == len(fitted) else model.fitted.take(rows)
     reader = run.reader.counts_only
     parts = run.executor.map(
-        *(_read_states, (reader, model), split_cells(reader, cells)),
+        _read_states,
+        (reader, model),
+        split_cells(reader, cells),
         stage="Finding cell states",
         work=len(cells),
         task_bytes=reader.block_bytes,
@@ -112,7 +114,7 @@ def fit_states(run: Run, margins: Margins, cells: np.ndarray) -> StateModel:
         wanted = min(_CENTRES_PER_COORDINATE * points.shape[1], len(points) // _CELLS_PER_CENTRE)
         curve = DepthCurve.fit(size[used], totals[number, used])
         model = FoldModel(projection, space, k_means(points, min(wanted, most)), curve)
-        return model, locate([model], cells, size[None], components[None], empty)
+        return model, cell_states([model], cells, size[None], components[None], empty)
 
     models, each = zip(*run.local(fit_fold, folds), strict=True)
     fitted = CellStates(
@@ -130,7 +132,9 @@ def _read_features(
 ) -> list[FeatureCounts]:
     reader = run.reader.counts_only
     parts = run.executor.map(
-        *(_features, (reader, features, fold), split_cells(reader, cells)),
+        _features,
+        (reader, features, fold),
+        split_cells(reader, cells),
         stage="Finding cell states",
         work=len(cells),
         task_bytes=reader.block_bytes,
@@ -155,7 +159,7 @@ def _features(
 
 
 def _correlation(run: Run, tiles: list[FeatureCounts], libraries: list[np.ndarray]) -> Correlation:
-    """At the whole library size, for all folds: loadings carry no single cell's count."""
+    """One matrix, scaled by whole library sizes, serves all folds: it averages over the cells."""
     whole = np.concatenate(libraries)
     depth, features = usual_depth(whole), tiles[0].features.shape[1]
 

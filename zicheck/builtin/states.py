@@ -16,7 +16,7 @@ _LEAST_BIN_CELLS = 100
 
 @dataclass(frozen=True)
 class CellStates:
-    """The first axis of each array is the fold whose genes had no part in it."""
+    """Each array has a row for each fold, computed without that fold's genes."""
 
     cells: np.ndarray
     library: np.ndarray  # [folds, cells]: the total of the other genes, or a given library size
@@ -75,7 +75,7 @@ def dense_columns(counts: csr_array, column: np.ndarray, columns: int) -> np.nda
 
 
 def totals_outside(fold_totals: np.ndarray) -> np.ndarray:
-    """Regressed on a total that it is part of, a gene's plain NB zeros pass for extra ones."""
+    """Library sizes without each fold: a total that includes the gene makes false extra zeros."""
     return (1 - np.eye(len(fold_totals), dtype=np.float32)) @ fold_totals
 
 
@@ -165,14 +165,14 @@ class StateModel:
             ]
         )
         empty = (totals.sum(axis=0) == 0) & self.skips_empty_cells
-        return locate(self.folds, cells, library, components, empty)
+        return cell_states(self.folds, cells, library, components, empty)
 
 
 def library_sizes(totals: np.ndarray, given: np.ndarray | None, cells: np.ndarray) -> np.ndarray:
     return totals_outside(totals) if given is None else np.tile(given[cells], (len(totals), 1))
 
 
-def locate(
+def cell_states(
     folds: list[FoldModel],
     cells: np.ndarray,
     library: np.ndarray,

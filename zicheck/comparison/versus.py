@@ -192,7 +192,7 @@ def _left_out(runs: Sequence[_Run], held_out: np.ndarray) -> list[str]:
     disputed = np.any([run.held_out for run in runs], axis=0) & ~held_out
     if held_out.any() and disputed.any():
         sentences.append(
-            f"Cells held out in some runs only count under all cells: {disputed.sum():,}."
+            f"Cells held out in only some runs, and so not counted as such: {disputed.sum():,}."
         )
     if lacking := [run.name for run in runs if not run.refits]:
         sentences.append(

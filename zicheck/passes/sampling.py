@@ -18,7 +18,7 @@ def sample_size(genes: int) -> int:
 def sample_cells(
     cells: np.ndarray, seed: int, size: int = _LEAST_SAMPLE_CELLS, run: int = _SAMPLE_RUN
 ) -> np.ndarray:
-    """At most `size` of the cells: a run from a seeded place in each of equal stretches."""
+    """At most `size` cells: a run of neighbours from a random place in each of equal stretches."""
     size = min(size, SAMPLE_CELLS)
     if len(cells) <= size:
         return cells
