@@ -29,6 +29,7 @@ ABOUT_CELLS = {
     "ascending ids": {"Tag": 1000 + 7 * np.arange(N)},
     "long ids": {"UID": rng.integers(10**17, 10**18, N)},
     "positions": {"Xc": rng.normal(size=N), "Yc": rng.uniform(0, 900, N)},
+    "pixels": dict(zip("XY", np.random.default_rng(1).integers(5000, size=(2, N)), strict=True)),
     "total": {"RNA": COUNTS.sum(axis=1)},
     "depth over more genes": {"RNA": COUNTS.sum(axis=1), "reads": 9 * COUNTS.sum(axis=1)},
     "STAR": {n: rng.poisson(9, N) for n in ("N_unmapped", "N_noFeature", "N_ambiguous")},
@@ -103,6 +104,13 @@ def test_odd_genes_stay_genes(tmp_path):
     assert read(TABLE.clip(upper=1), tmp_path).genes.tolist() == GENES
     table = TABLE.assign(Day=np.arange(N) % 3)
     assert "Day" in read(table, tmp_path, genes="Day").genes
+
+
+@pytest.mark.parametrize("theta", [1, 3, 10, 100])
+def test_read_counts_are_not_taken_for_positions(theta):
+    rng = np.random.default_rng(theta)
+    counts = rng.poisson(rng.gamma(theta, 5000 / theta, (500, 200)))
+    assert not any(map(non_counts._evenly_spread, counts))
 
 
 @pytest.mark.parametrize("cells", [12, 100, 5000])

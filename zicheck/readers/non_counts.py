@@ -19,6 +19,8 @@ _MOST_VALUES, _RUN = 5_000, 101  # a longer row is sampled, in runs of neighbour
 _CHANCE = 1e-7  # the chance allowed that a real gene fails a test
 _CHANCE_IF_SORTED = 1e-3
 _MOST_UNLIKE = 8  # if more fail, and over a quarter, the counts themselves are odd and all stay
+_LEAST_POSITIONS = 150  # distinct values; fewer counts can be evenly spread by chance
+_MOST_UNEVEN = 0.1  # as a share of the range
 _TIMES_A_CELL = 50  # a "cell" with so many times the median total is no cell
 
 
@@ -80,12 +82,21 @@ def _labels(values: np.ndarray) -> np.ndarray:
 def _lacks_noise(values: np.ndarray) -> bool:
     if not values.any() or not_counts(values).any():
         return False
+    if _evenly_spread(values):
+        return True
     ceiling, steps = _chance_of_ceiling(values), np.diff(values)
     if (steps >= 0).all() or (steps <= 0).all():  # a table may have been sorted by a gene
         return ceiling < _CHANCE_IF_SORTED or (
             bool(steps.all()) and _chance_of_steps(values) < _CHANCE
         )
     return min(ceiling, _chance_of_steps(values)) < _CHANCE
+
+
+def _evenly_spread(values: np.ndarray) -> bool:
+    """Whether values fill a wide range evenly, as pixel positions do. Counts have a tail."""
+    even = np.linspace(values.min(), values.max(), len(values))
+    wide = len(np.unique(values)) >= _LEAST_POSITIONS and values.max() > 2 * values.min()
+    return bool(wide and abs(np.sort(values) - even).max() < _MOST_UNEVEN * np.ptp(values))
 
 
 def _chance_of_ceiling(values: np.ndarray) -> float:
