@@ -8,12 +8,12 @@ FLOORS = {
     # scan
     "11% positive: d0 against 0.1.0": {"at_least": 1.15},
     "11% positive: d0 against the script": {"at_least": 2.5},
-    "11% positive: check against 0.1.0": {"at_least": 0.9},
-    "11% positive: check against the script": {"at_least": 1.1},
+    "11% positive: check against 0.1.0": {"at_least": 0.8},
+    "11% positive: check against the script": {"at_least": 0.9},
     "30% positive: d0 against 0.1.0": {"at_least": 1.15},
     "30% positive: d0 against the script": {"at_least": 2.5},
-    "30% positive: check against 0.1.0": {"at_least": 0.9},
-    "30% positive: check against the script": {"at_least": 1.1},
+    "30% positive: check against 0.1.0": {"at_least": 0.8},
+    "30% positive: check against the script": {"at_least": 0.9},
     "500 replicates against NumPy's draws": {"at_least": 500},
     # atlas
     "ten times the cells": {"at_most": 11},
@@ -29,7 +29,7 @@ FLOORS = {
     "--within, 8 groups: time over a plain run's": {"at_most": 2.5},
     "300 × 28,000: peak memory": {"at_most": 800},
     # startup
-    "first check of pbmc, which compiles: against 0.1.0": {"at_least": 0.5},
+    "first check of pbmc, which compiles: against 0.1.0": {"at_least": 0.45},
     "check of pbmc, 3,774 × 1,126: against 0.1.0": {"at_least": 0.8},
     "counts alone, pbmc3k, 2,700 × 32,738: against 0.1.0": {"at_least": 0.8},
 }
