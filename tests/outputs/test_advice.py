@@ -113,7 +113,7 @@ def deep_counts(level, theta):
 
 
 @pytest.mark.parametrize("model", [None, "builtin"])
-@pytest.mark.parametrize(("level", "theta", "pi"), [(0, 3, 0.3), (2, 10, 0.3), (4, 10, 0.3)])
+@pytest.mark.parametrize(("level", "theta", "pi"), [(1, 2, 0.3), (2, 10, 0.3), (4, 10, 0.3)])
 def test_plain_dropout_calls_for_a_zinb_at_any_depth(model, level, theta, pi):
     rng, counts, *decoder = deep_counts(level, theta)
     result = zicheck.check(

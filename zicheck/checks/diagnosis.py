@@ -22,17 +22,17 @@ _GRAVE_IMPOSSIBLE_SHARE = 0.001  # of the positive counts
 _CAUSES = {
     "dispersion": (
         "dispersion_misfit",
-        "{:,} genes have more zeros than their theta allows, and a refitted theta accounts for "
+        "{} genes have more zeros than their theta allows, and a refitted theta accounts for "
         "them. Train longer, or check how the dispersion is shared.",
     ),
     "cell_structure": (
         "structure_misfit",
-        "The surplus zeros of {:,} genes follow cell states that the model misses. "
+        "The surplus zeros of {} genes follow cell states that the model misses. "
         "Train longer, or give the model more latent dimensions.",
     ),
     "library_size": (
         "library_misfit",
-        "Library size explains the surplus zeros of {:,} genes. " + zero_findings.LIBRARY_ADVICE,
+        "Library size explains the surplus zeros of {} genes. " + zero_findings.LIBRARY_ADVICE,
     ),
 }
 
@@ -82,7 +82,9 @@ def _zero_misfits(
         yield from zero_findings.means_misfit(checks, tables["genes"], zeros)
         for cause, (code, message) in _CAUSES.items():
             if cause in causes:
-                yield Misfit(code, message.format(causes[cause]), cause in widespread)
+                # They are not the genes in excess, which the summary has just counted.
+                number = f"{causes[cause]:,}" + " other" * bool(summary["gene_verdicts"]["excess"])
+                yield Misfit(code, message.format(number), cause in widespread)
         if "held_out" in summary:
             yield from zero_findings.held_out_gap(summary["held_out"])
     if "groups" not in tables:

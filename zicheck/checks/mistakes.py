@@ -9,7 +9,7 @@ import pandas as pd
 from zicheck.blocks import LEAST_GENES_FOR_LIBRARY, DecoderInfo
 from zicheck.errors import InputError
 from zicheck.findings import Finding
-from zicheck.maths.entries import log_likelihood, zero_probabilities
+from zicheck.maths.entries import log_likelihood, unfold, zero_probabilities
 from zicheck.maths.margins import narrow
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
@@ -200,13 +200,25 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     # Only a true swap makes the reciprocal itself best. A dispersion that is merely wrong gains
     # as much from 1, or from a third or three times the reciprocal.
     between, *around = map(loglik, (np.ones_like(reciprocal[:1]), reciprocal / 3, reciprocal * 3))
-    if swapped > max(between, max(around) - gain / 10):
+    if swapped <= max(between, max(around) - gain / 10):
+        return
+    # Extra zeros also favour a larger dispersion, but a swap shows in the positive counts too.
+    if _positive_loglik(counts, mean, reciprocal) > _positive_loglik(counts, probe.mean, alpha):
         other = "alpha" if info.dispersion == "theta" else "theta"
         message = (
             f"The dispersion was read as {info.dispersion}, but its reciprocal fits far better. "
             f"If the tool that wrote it uses {other}, give it as --{other}."
         )
         yield Finding("dispersion_convention", message)
+
+
+def _positive_loglik(counts: np.ndarray, mean: np.ndarray, alpha: np.ndarray) -> float:
+    """Of the positive counts, under the zero-truncated NB."""
+    positive = counts > 0
+    mean = np.maximum(mean * positive, 1e-12).astype(np.float32)  # so that zeros add nothing
+    probabilities = zero_probabilities(mean, alpha)
+    total = log_likelihood(counts, mean, alpha, None, probabilities).per_cell.sum()
+    return float(total - np.log1p(-unfold(probabilities.folded[positive])).sum())
 
 
 def _extra_zeros(probe: Probe) -> Iterator[Finding]:

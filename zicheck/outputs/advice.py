@@ -80,8 +80,8 @@ def _wrong_input(summary: Summary) -> Iterator[Advice]:
 
 def _cells(summary: Summary) -> Iterator[Advice]:
     headline = f"{_have(answers.flagged_cells(summary), 'cell')} extra zeros, and may be damaged"
-    if groups := _named_groups(summary):
-        headline += f" (see {groups})"
+    if groups := answers.special_groups(summary):
+        headline += f" (see {_named(summary, groups[:1])})"
     for found in _findings(summary, ["cells_with_extra_zeros"], Tone.WARNING):
         yield replace(found, headline=headline)
 
@@ -140,15 +140,13 @@ def _notable_cells(summary: Summary) -> Iterator[Advice]:
         yield from _cells(summary)
 
 
-def _named_groups(summary: Summary) -> str:
-    if not (groups := answers.special_groups(summary)):
-        return ""
+def _named(summary: Summary, groups: list[str]) -> str:
     return f"{wording.annotation_title(summary['within']['by'])} {answers.some_names(groups)}"
 
 
 def _special_group(summary: Summary) -> Iterator[Advice]:
-    if groups := _named_groups(summary):
-        headline = f"The extra zeros are in {groups}"
+    if groups := answers.special_groups(summary):
+        headline = f"The extra zeros are in {_named(summary, groups)}"
         step = "See how those cells were prepared. With `--out DIR`, the report lists their genes."
         yield Advice(headline, Tone.WARNING, step)
 
