@@ -16,7 +16,7 @@ from zicheck.checks.zeros import Columns, ZeroChecks
 from zicheck.errors import listing
 from zicheck.findings import DECODER_ALONE, FINDING_CODES, Finding
 
-# A cause of surplus zeros is reported from so many genes on, and from this share of those tested.
+# A cause of surplus zeros is reported if it holds for this number, and share, of the tested genes.
 _LEAST_GENES, _LEAST_GENE_SHARE, _GRAVE_GENE_SHARE = 3, 0.02, 0.2
 _GRAVE_IMPOSSIBLE_SHARE = 0.001  # of the positive counts
 _CAUSES = {
@@ -66,7 +66,7 @@ def diagnose(
 def _zero_misfits(
     checks: ZeroChecks, tables: dict[str, Any], summary: dict[str, Any]
 ) -> Iterator[Misfit]:
-    """Of the built-in model, only those that say something about the counts or their groups."""
+    """The built-in model gets only those that point to the counts or their groups."""
     builtin, zeros = checks.run.decoder.info.source == "builtin", summary["zeros"]
     impossible = checks.sums.impossible_counts
     grave = impossible >= _GRAVE_IMPOSSIBLE_SHARE * (zeros["entries"] - zeros["observed"])

@@ -33,7 +33,7 @@ def against_the_rest(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def group_misfit(
     by: str, rows: pd.DataFrame, genes: int | None, checks: ZeroChecks
 ) -> Iterator[Finding]:
-    """`rows` are an annotation's in groups.tsv, and its groups explain the zeros of `genes`."""
+    """`rows` are an annotation's in groups.tsv. `genes` is the number that have it as cause."""
     gap, z = against_the_rest(rows)
     grouping, parts = next(each for each in checks.groupings if each.by == by), []
     if genes and 2 * _genes_that_differ(grouping, checks) >= genes:
@@ -60,7 +60,7 @@ def group_misfit(
 
 
 def _genes_that_differ(grouping: Grouping, checks: ZeroChecks) -> int:
-    """In their surplus of zeros, between the groups that are not tiny: a chi-square test."""
+    """How many genes' surplus of zeros differs between the groups, by a chi-square test."""
     size = np.bincount(grouping.codes, minlength=len(grouping.names))
     if (large := size >= LEAST_GROUP_CELLS).sum() < 2:
         return 0

@@ -23,8 +23,11 @@ class Misfit(NamedTuple):
 
 
 def expression_ranges(checks: ZeroChecks, among: np.ndarray) -> Iterator[tuple[np.ndarray, str]]:
-    """Masks of the genes in each range of means, with words for them. Observed and predicted
-    means each divide the genes, since either alone would mix misfitted genes with others."""
+    """Masks of the genes in each range of means, each with its description.
+
+    Genes are grouped by observed and again by predicted mean, since either grouping alone can
+    hide misfitted genes among others.
+    """
     totals = checks.margins.totals[checks.run.genes]
     for counts, kind in ((totals, "a mean"), (checks.sums.expected_counts, "a predicted mean")):
         ranges = np.digitize(counts / checks.run.cells, _RANGE_EDGES)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from zicheck.blocks import LEAST_GENES_FOR_LIBRARY, DecoderInfo
 from zicheck.errors import InputError
 from zicheck.findings import Finding
+from zicheck.maths.correlation import rank_correlation
 from zicheck.maths.entries import log_likelihood, unfold, zero_probabilities
 from zicheck.maths.margins import narrow
 from zicheck.passes.block_reader import BlockReader
@@ -27,8 +27,11 @@ _RESCALE = "Add --scale-by-library, or give means on the scale of the counts."
 
 @dataclass(frozen=True)
 class Probe:
-    """A few hundred cells. Totals come in two halves (odd and even genes or cells), whose
-    correlation tells real variation from noise."""
+    """A few hundred cells, with their counts and parameters.
+
+    Observed totals come in two halves, over the odd and the even genes or cells. The halves'
+    correlation tells real variation from noise.
+    """
 
     cell_totals: np.ndarray  # [cells, 2]
     gene_totals: np.ndarray  # [genes, 2]
@@ -97,19 +100,13 @@ def _probe(reader: BlockReader, cells: np.ndarray) -> list[Probe]:
     return probes
 
 
-def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    if np.ptp(first) == 0 or np.ptp(second) == 0:
-        return 0.0
-    return float(np.corrcoef(pd.Series(first).rank(), pd.Series(second).rank())[0, 1])
-
-
 def _vary(halves: np.ndarray) -> bool:
     """Whether totals differ beyond noise: their two halves then rise and fall together."""
-    return _rank_correlation(*halves.T) > max(0.4, 3.5 / len(halves) ** 0.5)
+    return rank_correlation(*halves.T) > max(0.4, 3.5 / len(halves) ** 0.5)
 
 
 def _unrelated(observed: np.ndarray, predicted: np.ndarray) -> bool:
-    return _rank_correlation(observed, predicted) < min(0.45, 3.5 / len(observed) ** 0.5)
+    return rank_correlation(observed, predicted) < min(0.45, 3.5 / len(observed) ** 0.5)
 
 
 def _refusals(probe: Probe, info: DecoderInfo) -> Iterator[tuple[str, str]]:
@@ -170,7 +167,7 @@ def _total(probe: Probe) -> Iterator[Finding]:
     clear = abs(errors.sum()) > 5 * np.sqrt(len(errors) * errors.var() + predicted.sum())
     if clear and not 1 / _DOUBTFUL_FACTOR < ratio < _DOUBTFUL_FACTOR:
         message = (
-            f"The model's means sum to {ratio:.2g} times the counts. Check that they are no "
+            f"The model's means sum to {ratio:.2g} times the counts. Check that they are not "
             "logarithms, and were scaled by the library size of these same genes; "
             "--scale-by-library does that."
         )

@@ -10,7 +10,7 @@ from zicheck.checks.shape_sums import ShapeSums
 from zicheck.checks.zeros import Columns, ZeroChecks
 from zicheck.maths.count_classes import CLASS_STARTS, SINGLE_COUNTS
 
-_LEAST_EXPECTED_CELLS = 0.5  # a gene's table goes on while a count is seen, or so many expected
+_LEAST_EXPECTED_CELLS = 0.5  # a gene's rows end once no larger count is seen, and fewer expected
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Shape:
 
     @cached_property
     def genes(self) -> np.ndarray:
-        """A mask of those with a mean of --min-mean; if there is none, of all with counts."""
+        """A mask of those whose mean reaches --min-mean; if none does, of all with counts."""
         run, margins = self.checks.run, self.checks.margins
         dense = margins.totals[run.genes] >= run.options.min_mean * margins.informative.sum()
         seen = margins.totals[run.genes] > 0
@@ -53,11 +53,10 @@ class Shape:
         ratios = self.sums.variance_ratio[self.genes]
         ratios = ratios[np.isfinite(ratios)]
         extreme = self.sums.extreme_counts[self.genes].sum()
+        frequency_ratios = observed / np.where(expected > 0, expected, np.nan)
         return {
             "genes": int(self.genes.sum()),
-            "frequency_ratios": (observed / np.where(expected > 0, expected, np.nan))[
-                :SINGLE_COUNTS
-            ],
+            "frequency_ratios": frequency_ratios[:SINGLE_COUNTS],
             "median_variance_ratio": np.median(ratios) if len(ratios) else None,
             "extreme_counts_per_million": 1e6 * extreme / max(observed.sum(), 1),
             "frequencies": [

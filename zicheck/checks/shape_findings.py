@@ -16,7 +16,7 @@ _FREQUENCY_FACTOR, _FREQUENCY_SHARE = 1.25, 0.01
 # Per million entries; the model allows at most 1, and good fits of real counts have about 20.
 _MANY_EXTREME, _GRAVE_EXTREME = 100, 2_500
 _LEAST_EXTREME_COUNTS = 10
-_HEAVY_TAIL_GAIN = 0.001  # as a share of the log-likelihood: no other theta would do instead
+_HEAVY_TAIL_GAIN = 0.001  # a share of the log-likelihood; from it on, theta is not the cause
 _VARIANCE_FACTOR, _RANGE_VARIANCE_FACTOR = 2.0, 2.5
 _MOST_VARIANCE_ERROR = 0.5  # a noisier ratio is skewed, and its median is below 1
 
@@ -36,7 +36,7 @@ def shape_misfits(shape: Shape, summary: dict[str, Any]) -> Iterator[Misfit]:
 
 
 def _frequencies(shape: Shape) -> Iterator[Misfit]:
-    """Wrong means, dispersions or zeros move neighbouring counts alike. Here one stands out."""
+    """One count that is off, unlike its neighbours. A wrong mean or theta moves them together."""
     observed, expected = (
         each[shape.genes].sum(axis=0) for each in (shape.observed, shape.expected)
     )

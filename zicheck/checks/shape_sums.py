@@ -25,7 +25,7 @@ from zicheck.passes.scan import Accumulator
 from zicheck.passes.strips import Block, Strip
 
 _MOST_WAITING = 2**15
-_TAIL_CELLS = 10_000  # about so many cells divide the expected large counts among their classes
+_TAIL_CELLS = 10_000  # a sample of this size splits the expected large counts into their classes
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period in the cells
 
 
@@ -84,7 +84,7 @@ class ShapeSums(Accumulator):
         np.add.at(
             self._large.reshape(-1), listed.gene * len(CLASS_STARTS) + class_of(y), np.uint32(1)
         )
-        # A count's upper tail is at least its own probability. Impossible ones are told apart.
+        # A tail is at least the probability of its first count. Impossible counts are skipped.
         unlikely = (log_p < np.log(EXTREME)) & (log_p > -np.inf) & (y > listed.mean)
         listed = listed.only(unlikely)
         np.add.at(self.extreme_counts, listed.gene[listed.upper_tail(y[unlikely]) < EXTREME], 1)

@@ -20,12 +20,12 @@ _OVERALL_POINTS, _HELD_OUT_POINTS, _LIBRARY_POINTS, FAR_POINTS = 0.5, 0.25, 1.5,
 # Nobody can train the built-in model further, so it is held only to misfits that say something
 # about the counts. On real counts it is up to 1 point off overall.
 _BUILTIN_POINTS, _BUILTIN_FAR_POINTS = 2.0, 10.0
-# Positive counts at low means, and zeros at high ones, are too rare to move many points.
+# Positive counts at low means, and zeros at high ones, are rare, so they are judged by ratio.
 _FAR_FACTOR = 1.8
 _RARE_ZEROS_FACTOR, _RARE_ZEROS_POINTS = 3.0, 2.0
 
 
-def _mostly_missing(zeros: dict[str, Any]) -> bool:
+def _far_too_few_zeros(zeros: dict[str, Any]) -> bool:
     return zeros["observed"] * _FAR_FACTOR < zeros["expected"]
 
 
@@ -36,6 +36,7 @@ def _total_errors(checks: ZeroChecks, genes: Columns) -> tuple[np.ndarray, np.nd
     if "verdict" in genes:  # extra zeros lower a total, and are no fault of the means
         judged &= genes["verdict"] != "excess"
     total = np.maximum(observed, 1)
+    # 0.67 standard deviations is the median absolute error of a normal variable.
     noise = 0.67 * np.sqrt(1 / total + 2 * checks.average.alpha / checks.run.cells)
     return judged, abs(expected - observed) / total, noise
 
@@ -47,15 +48,13 @@ def median_total_error(checks: ZeroChecks, genes: Columns) -> float:
 
 def means_misfit(checks: ZeroChecks, genes: Columns, zeros: dict[str, Any]) -> Iterator[Misfit]:
     surplus = genes["total_counts"].sum() - genes["expected_counts"].sum()
-    if _mostly_missing(zeros) and abs(surplus) < 1.5 * (zeros["expected"] - zeros["observed"]):
+    if _far_too_few_zeros(zeros) and abs(surplus) < 1.5 * (zeros["expected"] - zeros["observed"]):
         return  # the totals are off only because zeros became ones
     judged, errors, noise = _total_errors(checks, genes)
     ranges = [(judged, "a typical gene"), *expression_ranges(checks, judged)]
     for some, name in ranges if judged.any() else ():
-        error, limit = (
-            np.median(errors[some]),
-            _MEANS_ERROR if some is judged else _RANGE_MEANS_ERROR,
-        )
+        error = np.median(errors[some])
+        limit = _MEANS_ERROR if some is judged else _RANGE_MEANS_ERROR
         if error > limit + 2 * np.median(noise[some]):
             message = (
                 f"The model's means are {error:.0%} off for {name}, which D0 mistakes for a misfit "
@@ -77,7 +76,7 @@ def _advice(surplus: bool, builtin: bool) -> str:
 
 def overall_zeros(zeros: dict[str, Any], builtin: bool) -> Iterator[Misfit]:
     points = zeros["excess_points"]
-    limit = _BUILTIN_POINTS if builtin and not _mostly_missing(zeros) else _OVERALL_POINTS
+    limit = _BUILTIN_POINTS if builtin and not _far_too_few_zeros(zeros) else _OVERALL_POINTS
     if abs(zeros["d0"]) > CLEAR_D0 and abs(points) >= limit:
         code, word = ("too_many_zeros", "more") if points > 0 else ("too_few_zeros", "fewer")
         message = (

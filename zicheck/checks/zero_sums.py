@@ -37,11 +37,11 @@ class ZeroSums(Accumulator):
     def __init__(
         self,
         run: Run,
-        annotations: tuple[Grouping, ...] = (),
-        library_edges: np.ndarray | None = None,  # also asks for the bins of the predicted mean
-        by_gene_and_group: bool = False,
-        by_cell: bool = False,
-        simulated: bool = False,
+        annotations: tuple[Grouping, ...],
+        library_edges: np.ndarray | None,  # None: no bins of library size or of predicted mean
+        by_gene_and_group: bool,
+        by_cell: bool,
+        simulated: bool,
     ) -> None:
         self.annotations, self.library_edges = annotations, library_edges
         self.simulated, self._by_cell = simulated, by_cell
@@ -133,7 +133,7 @@ class ZeroSums(Accumulator):
     def add_strip(self, strip: Strip) -> None:
         block, first = strip.block, strip.columns.start
         folded = self._draw_posterior(strip) if self._draws else strip.folded
-        # Small inputs are binned whole, so that their tails do not depend on the blocks.
+        # On a small input every entry is binned, so that its tails do not depend on the blocks.
         if gene_zeros.tally_genes(
             strip.mean, folded, first, not block.float32, self._gene_sums, self._gene_tables
         ):
@@ -144,8 +144,14 @@ class ZeroSums(Accumulator):
             held_out = block.held_out_entries[:, strip.columns].astype(np.uint8)
         if self._groups.size or held_out.size:
             zero_tables.tally_groups(
-                *(strip.counts, strip.mean, folded, self._groups, held_out, self.cell_groups),
-                *(self._crossed_tables, self._other_tables),
+                strip.counts,
+                strip.mean,
+                folded,
+                self._groups,
+                held_out,
+                self.cell_groups,
+                self._crossed_tables,
+                self._other_tables,
             )
         if self._gene_groups.size:
             zero_tables.tally_gene_groups(
@@ -177,8 +183,12 @@ class ZeroSums(Accumulator):
             for replicate in range(number, len(self.gene_replicates), self._draws):
                 group_zeros = self.group_replicates[replicate]
                 zero_tables.tally_replicate(
-                    *(folded, rng.random(out=uniform), *labels),
-                    *(cell_zeros, self.gene_replicates[replicate], group_zeros),
+                    folded,
+                    rng.random(out=uniform),
+                    *labels,
+                    cell_zeros,
+                    self.gene_replicates[replicate],
+                    group_zeros,
                 )
                 np.add.at(group_zeros, self._groups, cell_zeros[:, None])
             advance(0)

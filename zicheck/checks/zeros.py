@@ -86,7 +86,7 @@ class ZeroChecks:
 
     @classmethod
     def of(cls, run: Run, scanned: Scanned) -> Self:
-        """Checks each gene at once, so that the genes' large tables need not be kept."""
+        """Checks the genes right away, so that the genes' large tables need not be kept."""
         sums, observed = scanned[ZeroSums], run.cells - scanned.margins.nonzeros[run.genes]
 
         def check(start: int) -> tuple[Columns, np.ndarray]:
@@ -237,8 +237,8 @@ class ZeroChecks:
 
 
 def _zeros(columns: Columns, row: int) -> dict[str, Any]:
-    names = ("entries", "observed_zeros", "expected_zeros", "variance", "d0", "excess_points")
-    names += ("exact_upper_tail", "exact_lower_tail")  # type: ignore[assignment]
+    names = ["entries", "observed_zeros", "expected_zeros", "variance", "d0", "excess_points"]
+    names += ["exact_upper_tail", "exact_lower_tail"]
     return {name.removesuffix("_zeros"): columns[name][row] for name in names}
 
 

@@ -15,7 +15,7 @@ from zicheck.maths.likelihood import COUNTS, OFFSET
 from zicheck.maths.newton import Derivatives, Maximum
 
 _POWER = 0.5
-_LOG_SCALE, _LOG_THETA = 0, 1  # the optimiser's parameters, before kappa
+_LOG_THETA = 1  # the optimiser's parameters are the log scale, log theta and kappa
 _LOG_THETA_RANGE = (-14.0, 12.0)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from zicheck.blocks import Dataset
 from zicheck.errors import InputError
+from zicheck.maths.correlation import rank_correlation
 from zicheck.passes.groups import Grouping, group_cells
 
 _LEAST_CELLS_PER_GROUP = 5  # on average; with fewer, the annotation names single cells
@@ -51,11 +52,6 @@ class FileAnnotations:
             return True
         shares, library = numbers[known], library[known]
         return not _all_whole(shares) and any(_all_whole(shares * library / of) for of in (1, 100))
-
-
-def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Spearman's, over the pairs that are known. NaN where one side is constant."""
-    return float(pd.DataFrame({0: first, 1: second}).corr("spearman").to_numpy()[0, 1])
 
 
 def _all_whole(values: np.ndarray) -> bool:

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from zicheck.findings import Finding
-from zicheck.location.annotations import FileAnnotations, rank_correlation
+from zicheck.location.annotations import FileAnnotations
 from zicheck.location.extra_zeros import GeneFits
+from zicheck.maths.correlation import rank_correlation
 from zicheck.passes.groups import Grouping, grouping_name, model_annotations
 from zicheck.verdict.steps import Judgement
 from zicheck.verdict.within import still_in_excess

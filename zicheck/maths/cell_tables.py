@@ -7,7 +7,7 @@ from zicheck.maths.entries import unfold
 from zicheck.maths.simd import pointer, reinterpret
 
 MOST_GENES = 255  # so that every number in a cell's table fits in a byte
-ZERO, LOW, HIGH = range(3)
+ZERO = 0  # the first class; low and higher counts follow
 LARGEST_LOW_COUNT = 2
 
 # The mean of an NB with this theta doubles from one bin of P(0) to the next. Entries below the

@@ -19,7 +19,7 @@ from zicheck.passes.sampling import RUN
 BLOCK_ENTRIES = 2**22
 
 _MOST_BLOCK_CELLS = 4_096
-# Tall blocks save time only on a large input, so a small one is not held in memory whole.
+# Tall blocks save time only on a large input, so a small one is cut up to save memory.
 _LEAST_BLOCKS, _SMALL_BLOCK_ENTRIES = 16, 2**19
 _DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should stay in the cache
 _BYTES_PER_ENTRY = 24  # of a block with all that is computed from it

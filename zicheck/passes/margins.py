@@ -67,7 +67,7 @@ class Margins:
 
     @property
     def informative(self) -> np.ndarray:
-        """A mask of the cells. An empty one says nothing, unless the genes are few."""
+        """A mask of the cells with any count; in a small panel, where none is normal, of all."""
         return (self.library > 0) | (len(self.sums) < LEAST_GENES_FOR_LIBRARY)
 
     @property
@@ -81,7 +81,9 @@ def count_margins(run: Run, cells: np.ndarray | None = None) -> Margins:
     reader, cells = run.reader, np.arange(run.cells) if cells is None else cells
     total = Margins.empty(reader.counts.shape[1])
     for margins in run.executor.map(
-        *(_count, reader.counts_only, split_cells(reader, cells)),
+        _count,
+        reader.counts_only,
+        split_cells(reader, cells),
         stage="Counting",
         work=len(cells),
         task_bytes=reader.block_bytes // 4,

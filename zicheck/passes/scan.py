@@ -65,7 +65,7 @@ class Scanned:
         return found
 
     def without(self, kind: type[Accumulator]) -> "Scanned":
-        """Lets the memory of a large accumulator go."""
+        """So that a large accumulator's memory can be freed."""
         kept = tuple(each for each in self.accumulators if not isinstance(each, kind))
         return replace(self, accumulators=kept)
 

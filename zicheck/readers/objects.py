@@ -98,7 +98,8 @@ def read_object(data: Any, budget: Budget, place: str = "AnnData") -> InputFile:
     return InputFile(place, "AnnData", elements, {"": COUNTS_PATHS}, lookup=lookup)
 
 
-def _read_mudata(data: Any, budget: Budget, place: str = "MuData") -> InputFile:
+def _read_mudata(data: Any, budget: Budget) -> InputFile:
+    place = "MuData"
     elements = [
         replace(element, path=f"mod/{name}/{element.path}")
         for name, modality in data.mod.items()

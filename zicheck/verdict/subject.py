@@ -30,7 +30,7 @@ class GeneBatch(NamedTuple):
     counts: np.ndarray  # [genes, cells]
     means: np.ndarray  # the decoder's
     evidence: Evidence
-    fold: int = 0
+    fold: int
 
 
 RowTask = Callable[[Rows, Evidence, Thresholds], Evidence]
@@ -99,7 +99,7 @@ class Subject:
         ]
         return Corrections(self.sampled.states(self.part), labels)
 
-    def batch(self, evidence: Evidence, fold: int = 0) -> GeneBatch:
+    def batch(self, evidence: Evidence, fold: int) -> GeneBatch:
         genes, gathered = evidence.gene, self.sampled.gathered(evidence.gene)
         counts, means = gathered.counts(genes, self.part), gathered.exposure(genes, self.part)
         return GeneBatch(counts, means, evidence, fold)
