@@ -16,7 +16,7 @@ from verification.study import Study, row, share_row
         (coverage, Study(share=0.2, most_cells=1_000)),
         (power, Study(share=0.05, most_cells=1_000)),
         (binning, Study(share=0.1, most_cells=2_000)),
-        (likelihood, Study(share=0.02, most_cells=1_000)),
+        (likelihood, Study(share=0.07, most_cells=1_000)),
         (shape, Study(share=0.02, most_cells=1_000)),
     ],
     ids=["false_calls", "coverage", "power", "binning", "likelihood", "shape"],

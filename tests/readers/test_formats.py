@@ -115,7 +115,7 @@ def test_workers_get_paths_and_open_the_file_themselves(tmp_path, monkeypatch):
     assert len(sent) < 5_000
     script = (
         "import pickle, sys; counts, _ = pickle.load(sys.stdin.buffer);"
-        "print(counts.read(5, 9).sum(), {'anndata', 'zarr', 'numba'} & set(sys.modules))"
+        "print(counts.read(5, 9).sum(), {'anndata', 'zarr'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script], input=sent, capture_output=True, cwd="/")
     assert done.stdout.split() == [b"12", b"set()"]

@@ -130,3 +130,11 @@ def test_only_a_surplus_that_matters_is_traced(least, cause):
     with ablation.switched_off(switch):
         genes = zicheck.check(make_adata(counts, mu, 10.0, batch=batch), by="batch").genes
     assert genes.cause[0] == cause
+
+
+def test_a_tail_that_could_hide_extra_zeros_leaves_the_whole_open():
+    adata = simulate(2_000, 80, seed=3, means=(1, 5), noise=1.0, causes={"excess": 30}, pi=0.15)
+    result = zicheck.check(adata)
+    assert result.summary["gene_verdicts"]["no_excess"] >= 20
+    assert result.verdict == "cannot_tell"
+    assert "explains the zeros" not in repr(result)

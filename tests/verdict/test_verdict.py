@@ -42,7 +42,7 @@ def test_q_matches_scipy():
 )
 def test_whole_verdict(excess, clear, tested, expected):
     verdicts = np.repeat(["excess", "no_excess", "cannot_tell"], [excess, clear, 7])
-    genes = {"verdict": verdicts, "cause": np.full(len(verdicts), None)}
+    genes = {"verdict": verdicts, "cause": (none := np.full(len(verdicts), None)), "reason": none}
     assert whole_verdict(genes, tested, Thresholds.of(Options()))["verdict"] == expected
 
 

@@ -20,7 +20,8 @@ def check_zeros(run: Run, analysis: Analysis) -> Outcome:
     annotations = groupings_by(run) if grouped else []
     run, margins = with_complete_decoder(run)
     preview = (margins or count_margins(run, run.sample)) if grouped else None
-    checks = ZeroChecks.of(run, scan(run, zero_accumulators(run, analysis, annotations, preview)))
+    accumulators = zero_accumulators(run, analysis, annotations, preview)
+    checks = ZeroChecks.of(run, scan(run, accumulators, short_blocks=True))
     tables = zero_tables(checks, analysis)
     summary = checks.totals(tables["genes"])
     findings = diagnose(checks, None, tables, summary).findings

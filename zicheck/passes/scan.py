@@ -78,9 +78,15 @@ class _Plan:
     accumulators: tuple[Accumulator, ...]
 
 
-def scan(run: Run, accumulators: Sequence[Accumulator], stage: str = "Scanning") -> Scanned:
+def scan(
+    run: Run,
+    accumulators: Sequence[Accumulator],
+    stage: str = "Scanning",
+    short_blocks: bool = False,
+) -> Scanned:
     """For another decoder, scan `run.with_dataset(decoder=...)`."""
-    reader = replace(run.reader, held_out=HeldOut(entries=run.dataset.held_out.entries))
+    held_out = HeldOut(entries=run.dataset.held_out.entries)
+    reader = replace(run.reader, held_out=held_out, short=short_blocks)
     float32 = run.cells * len(run.genes) * max(run.draws, 1) > _LEAST_FLOAT32_ENTRIES
     plan = _Plan(reader, run.dataset.chosen_genes, float32, tuple(accumulators))
     tasks, nbytes = reader.tasks(), sum(each.nbytes for each in accumulators)

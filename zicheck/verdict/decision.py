@@ -73,11 +73,13 @@ def whole_verdict(
     numbers = {name: int((genes["verdict"] == name).sum()) for name in GENE_VERDICTS}
     excess, assessed = numbers["excess"], numbers["excess"] + numbers["no_excess"]
     needed = max(thresholds.least_assessed_genes, thresholds.least_assessed_share * tested)
-    if excess >= max(thresholds.widespread_genes, thresholds.widespread_share * assessed):
+    many = max(thresholds.widespread_genes, thresholds.widespread_share * assessed)
+    could_hide_many = (genes["reason"] == "heavy_tail").sum() >= many
+    if excess >= many:
         verdict = "widespread_excess"
     elif excess:
         verdict = "isolated_excess"
-    elif assessed < needed or DECODER_ALONE in genes["cause"]:
+    elif assessed < needed or could_hide_many or DECODER_ALONE in genes["cause"]:
         verdict = "cannot_tell"
     else:
         verdict = "no_excess"
