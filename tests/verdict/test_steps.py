@@ -133,7 +133,16 @@ def test_only_a_surplus_that_matters_is_traced(least, cause):
 
 
 def test_a_tail_that_could_hide_extra_zeros_leaves_the_whole_open():
-    adata = simulate(2_000, 80, seed=3, means=(1, 5), noise=1.0, causes={"excess": 30}, pi=0.15)
+    adata = simulate(
+        2_000,
+        80,
+        seed=3,
+        means=(1, 5),
+        noise=1.0,
+        causes={"excess": 30},
+        pi=0.15,
+        planted_means=(1, 3),
+    )
     result = zicheck.check(adata)
     assert result.summary["gene_verdicts"]["no_excess"] >= 20
     assert result.verdict == "cannot_tell"
