@@ -18,7 +18,7 @@ from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.margins import Margins
 
 # A strip is narrow, so that its entries and its genes' sums stay in the processor's cache.
-_STRIP_ENTRIES, _LEAST_WIDTH = 2**19, 128
+_STRIP_ENTRIES, _LEAST_WIDTH = 2**18, 128
 
 
 class Block:
@@ -40,7 +40,7 @@ class Block:
         self.given = self._of_chosen_genes(reader.parameters(span, all_counts))
         self._largest = margins.largest
         cells, genes = self.counts.shape
-        whole = reader.draws_parameters or cells * genes <= _STRIP_ENTRIES
+        whole = reader.draws_parameters or (reader.short and cells * genes <= 2 * _STRIP_ENTRIES)
         wanted = 2 * genes if whole else _STRIP_ENTRIES // cells
         self._width = 1 << max(wanted, _LEAST_WIDTH).bit_length() - 1
 
