@@ -169,7 +169,7 @@ def _correlation(run: Run, tiles: list[FeatureCounts], libraries: list[np.ndarra
 
     sums, products = np.zeros(features), np.zeros((features, features))
     groups = np.array_split(np.arange(len(tiles)), -(-len(tiles) // 8))
-    for more_sums, more_products in run.local(moments, groups):
+    for more_sums, more_products in run.local_in_turn(moments, groups):
         sums += more_sums
         products += more_products
     return Correlation.from_sums(sums, products, max(int(np.count_nonzero(whole)), 1))

@@ -16,7 +16,8 @@ __all__ = ["Executor", "advance", "open_executor"]
 @contextlib.contextmanager
 def open_executor(options: Options) -> Iterator[Executor]:
     # Once it has freed this much in one piece, glibc keeps blocks' memory for the next ones.
-    np.empty(31 * 2**20, dtype=np.uint8)
+    # What it keeps counts towards --max-memory.
+    np.empty(min(31 * 2**20, options.memory // 64), dtype=np.uint8)
     # Our tasks already fill the cores, and one BLAS thread gives the same sums everywhere.
     with threadpool_limits(1, user_api="blas"):
         if options.scheduler is None:

@@ -1,6 +1,6 @@
 """One run: its dataset, its options and where its tasks are executed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -68,15 +68,19 @@ class Run:
 
     def local(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         """Work on merged sums, which is too small to send to a cluster."""
-        return list(
-            ThreadExecutor(self.options).map(
-                lambda _, item: function(item),
-                None,
-                items,
-                stage="",
-                work=0,
-                task_bytes=_LOCAL_TASK_BYTES,
-            )
+        return list(self.local_in_turn(function, items))
+
+    def local_in_turn(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item]
+    ) -> Iterator[Outcome]:
+        """As `local`, for outcomes that are too large to hold all at once."""
+        return ThreadExecutor(self.options).map(
+            lambda _, item: function(item),
+            None,
+            items,
+            stage="",
+            work=0,
+            task_bytes=_LOCAL_TASK_BYTES,
         )
 
     def require_memory(self, needed: int, what: str, remedy: str) -> None:
