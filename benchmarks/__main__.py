@@ -1,4 +1,4 @@
-"""`python -m benchmarks [PART...]`: each figure beside its target. Exits 1 on a miss."""
+"""`python -m benchmarks [PART...]`: each figure beside its limit. Exits 1 on a miss."""
 
 import importlib
 import sys
