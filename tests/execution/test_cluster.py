@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 import zicheck
+from zicheck import inputs
+from zicheck.commands import analyses
 from zicheck.errors import InputError
+from zicheck.options import Options
 from zicheck.simulator import simulate
 
 pytestmark = pytest.mark.extras
@@ -66,16 +69,13 @@ def test_a_worker_killed_during_the_scan(client, path):
 
 
 def test_a_file_that_workers_cannot_see(client, path, tmp_path):
-    from zicheck import analysis, inputs
-    from zicheck.options import Options
-
     local = tmp_path / "only-here.h5ad"
     local.write_bytes(path.read_bytes())
     options = Options(scheduler=client)
     dataset = inputs.open_dataset(local, options)
     local.unlink()
     with pytest.raises(InputError, match=r"(?s)only-here\.h5ad.*worker"):
-        analysis.run("d0", dataset, options)
+        analyses.analyse("d0", dataset, options)
 
 
 def run(*arguments):
