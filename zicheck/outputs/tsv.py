@@ -24,7 +24,7 @@ def tsv_chunks(table: pd.DataFrame) -> Iterator[str]:
     """The text of `to_csv(sep="\\t", float_format="%.10g")`, with formulas made harmless.
 
     For the cells.tsv of 400,000 cells `to_csv` takes 2.4 s against 0.7 s here, and the rest of
-    such a check takes about 3 s. The writers of pyarrow and polars (0.3 s) would each add over
+    such a check takes about 5 s. The writers of pyarrow and polars (0.3 s) would each add over
     160 MB to the install, and write all 17 digits.
     """
     yield "\t".join(table.columns) + "\n"
