@@ -43,7 +43,9 @@ def test_the_smoother_is_a_kernel_without_its_diagonal(tissue):
     kernel = weights @ (weights.T / sizes)
     np.fill_diagonal(kernel, 0)
     expected = (kernel @ counts + prior) / (kernel @ means + prior)
-    np.testing.assert_allclose(smoother.factor(centres, counts, means), expected, rtol=1e-3)
+    log_factors = smoother.smooth(centres, counts, means)
+    np.testing.assert_allclose(means, expected, rtol=1e-3)
+    np.testing.assert_allclose(log_factors, np.log(expected), atol=1e-3)
 
 
 def test_nearby_cells_correct_means_that_miss_a_cell_type_and_leave_true_ones(tissue):
@@ -54,7 +56,7 @@ def test_nearby_cells_correct_means_that_miss_a_cell_type_and_leave_true_ones(ti
     centres = model.fitted.memberships[2]
 
     def factor(means):
-        return Smoother.fit(centres, counts, means).factor(centres, counts, means)
+        return np.exp(Smoother.fit(centres, counts, means).smooth(centres, counts, means.copy()))
 
     assert factor(true).std() < 0.02
     too_high = true * np.where(first, 4, 1).astype(np.float32)[:, None]

@@ -6,11 +6,12 @@ import numpy as np
 
 from zicheck.blocks import Decoder
 from zicheck.builtin.dispersion import fit_table
-from zicheck.builtin.gene_batches import counts_by_group
 from zicheck.builtin.gene_fit import PSEUDOCOUNT
 from zicheck.builtin.sparse_fit import entries_in
 from zicheck.families.count_table import CountTable, TableLayout
 from zicheck.maths.centres import add_powers
+from zicheck.maths.dense import DenseColumns
+from zicheck.maths.lanes import padded
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator, scan
@@ -25,6 +26,7 @@ class _TrainingSums(Accumulator):
     def __init__(self, run: Run, margins: Margins, tabled: np.ndarray) -> None:
         """`tabled` holds positions in `run.genes`."""
         self._tabled, self._genes = tabled, len(run.genes)
+        self._tabled_counts = DenseColumns([tabled], self._genes)
         self._held_out = run.dataset.held_out
         genes = run.genes[tabled]
         self._layout = TableLayout(run.cells, margins.totals[genes], margins.nonzeros[genes])
@@ -34,7 +36,8 @@ class _TrainingSums(Accumulator):
         return self._layout.nbytes() + 64 * self._genes
 
     def start(self) -> None:
-        self.table, self.counts = CountTable(self._layout), Margins.empty(self._genes)
+        self.table = CountTable(self._layout)
+        self.counts = Margins.empty(self._genes)  # only if some are held out
         self.powers = np.zeros((4, self._genes))  # the sums of mean, mean², mean³ and mean⁴
 
     def add_block(self, block: Block) -> None:
@@ -43,12 +46,12 @@ class _TrainingSums(Accumulator):
             entries = block.held_out_entries
             training = ~(self._held_out.read(*block.span) if entries is None else entries)
             counts, mean = entries_in(counts, training), mean * training
-        self.counts.add(counts)
-        powers = np.zeros(self.powers.shape, np.float32)
+            self.counts.add(counts)
+        powers = np.zeros((4, padded(self._genes)), np.float32)
         add_powers(mean, powers)
-        self.powers += powers
+        self.powers += powers[:, : self._genes]
         if len(self._tabled):
-            self.table.add(counts_by_group(counts, [self._tabled])[0], mean.take(self._tabled, 1))
+            self.table.add(self._tabled_counts.of(counts, np.int32)[0], mean.take(self._tabled, 1))
 
     def merge(self, later: Self) -> None:
         self.table.merge(later.table)
@@ -68,7 +71,9 @@ def calibrate(
     scanned = scan(run.with_dataset(decoder=decoder), [accumulator], "Fitting dispersions")
     sums = scanned[_TrainingSums]
     scale, alpha = np.ones(len(by_likelihood)), np.zeros(len(by_likelihood))
-    totals, nonzeros = sums.counts.totals, sums.counts.nonzeros
+    totals, nonzeros = margins.totals[run.genes], margins.nonzeros[run.genes]
+    if run.dataset.held_out.unit:
+        totals, nonzeros = sums.counts.totals, sums.counts.nonzeros
     scale[run.genes] = factor = np.maximum(totals, PSEUDOCOUNT) / np.maximum(sums.powers[0], 1e-9)
     powers = sums.powers * factor ** np.arange(1, 5)[:, None]
     alpha[run.genes] = sparse_alpha(totals - nonzeros, powers)

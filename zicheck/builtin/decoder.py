@@ -1,17 +1,17 @@
 """The built-in model as a decoder."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.blocks import DecoderInfo, HeldOut, Parameters
 from zicheck.builtin.folds import SPARSE_FOLD
-from zicheck.builtin.gene_batches import counts_by_group
 from zicheck.builtin.gene_fit import GeneFit, LocalDesign, Predictors
 from zicheck.builtin.sparse_fit import SparseFit, entries_in
 from zicheck.builtin.states import StateModel
-from zicheck.maths.centres import put_columns
+from zicheck.maths.dense import DenseColumns, put_columns
 from zicheck.passes.groups import ModelCovariates
 
 
@@ -47,12 +47,13 @@ class BuiltinDecoder:
             mean = self.sparse.means(
                 predictors, counts if fitted.all() else entries_in(counts, fitted)
             )
-        own_counts = counts_by_group(counts, [each.genes for each in self.folds])
-        for each, own in zip(self.folds, own_counts, strict=True):
+        full = []
+        for each, own in zip(self.folds, self._own_counts.of(counts), strict=True):
             predictors = Predictors.of(states, each.fold, covariates)
             mask = fitted if fitted.shape[1] == 1 else fitted[:, each.genes]
-            means = each.fit.means(predictors, each.design.matrix(predictors), own, mask)
-            put_columns(means, each.columns, mean)
+            full.append(each.fit.means(predictors, each.design.matrix(predictors), own, mask))
+        if full:
+            put_columns(np.hstack(full), np.hstack([each.columns for each in self.folds]), mean)
         return Parameters(mean, self.alpha[None])
 
     def for_genes(self, genes: np.ndarray) -> "BuiltinDecoder":
@@ -66,6 +67,10 @@ class BuiltinDecoder:
         if self.sparse is not None and (self.sparse.column[genes] >= 0).any():
             sparse = self.sparse.take(genes)
         return replace(self, folds=folds, sparse=sparse, alpha=self.alpha[genes])
+
+    @cached_property
+    def _own_counts(self) -> DenseColumns:
+        return DenseColumns([each.genes for each in self.folds], len(self.states.fold))
 
     def _fitted_entries(self, start: int, stop: int) -> np.ndarray:
         """A mask of the entries that the fit saw, whose own counts must not enter their means."""

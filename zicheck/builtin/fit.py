@@ -17,15 +17,15 @@ from zicheck.builtin.state_fit import fit_states
 from zicheck.builtin.states import StateModel
 from zicheck.errors import InputError
 from zicheck.execution import advance
-from zicheck.families.count_table import pooled_rows
+from zicheck.families.count_table import CountTable, TableLayout
 from zicheck.passes.gather import batches
 from zicheck.passes.groups import ModelCovariates, model_covariates
 from zicheck.passes.margins import Margins, count_margins
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import sample_cells, sample_size
 
-_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**18, 80
-_LEAST_BATCH_GENES = 32  # they fill the vector lanes
+_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**19, 40
+_BATCH_GENES = 64  # or a multiple: they fill the vector lanes
 _DROPLET_DEPTH = 0.05  # of the usual library size
 # A small panel's other genes show a cell's depth only if they are several, with enough counts.
 _LEAST_DEPTH_GENES, _LEAST_DEPTH_COUNTS = 8, 10
@@ -45,7 +45,8 @@ def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
     cells = _sample(run, margins, training)
     states = fit_states(run, margins, cells)
     sampled = covariates.take(cells)
-    folds, alpha = _fit_folds(run, margins, states, sampled, np.flatnonzero(wanted))
+    is_final = len(cells) == len(training)
+    folds, alpha = _fit_folds(run, margins, states, sampled, np.flatnonzero(wanted), is_final)
     sparse = None
     if (sparse_genes := wanted & (states.fold == SPARSE_FOLD)).any():
         predictors = Predictors.of(states.fitted, SPARSE_FOLD, sampled)
@@ -59,7 +60,7 @@ def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
         knows_depth=run.has_library or _panel_shows_depth(states),
     )
     decoder = BuiltinDecoder(info, states, covariates, held_out, folds, sparse, alpha)
-    if len(cells) < len(training):
+    if not is_final:
         scale, alpha = calibrate(run, margins, decoder, wanted & ~sparse_genes)
         folds = [replace(each, fit=each.fit.scaled(scale[each.genes])) for each in folds]
     elif sparse:
@@ -81,11 +82,19 @@ def _sample(run: Run, margins: Margins, training: np.ndarray) -> np.ndarray:
 
 
 def _fit_folds(
-    run: Run, margins: Margins, states: StateModel, covariates: ModelCovariates, genes: np.ndarray
+    run: Run,
+    margins: Margins,
+    states: StateModel,
+    covariates: ModelCovariates,
+    genes: np.ndarray,
+    is_final: bool,
 ) -> tuple[list[FoldFit], np.ndarray]:
-    """The full model for the genes that are not sparse, and their alphas on the sample."""
+    """The full model for the genes that are not sparse.
+
+    Their scales and alphas are fitted too if the sample `is_final`: if it has all training cells.
+    """
     cells, alpha = states.fitted.cells, np.zeros(len(states.fold))
-    entries = max(_BATCH_ENTRIES, _LEAST_BATCH_GENES * len(cells))
+    entries = max(_BATCH_ENTRIES // len(cells) // _BATCH_GENES, 1) * _BATCH_GENES * len(cells)
     members = {fold: genes[states.fold[genes] == fold] for fold in range(FOLDS)}
     folds = [fold for fold in members if len(members[fold])]
     fitters = run.local(lambda f: FoldFitter(Predictors.of(states.fitted, f, covariates)), folds)
@@ -97,12 +106,16 @@ def _fit_folds(
     if not chosen:
         return [], alpha
     places, batched = zip(*chosen, strict=True)
-    items = zip(places, read_batches(run, cells, list(batched), margins.largest), strict=True)
+    layouts = (
+        TableLayout(len(cells), margins.totals[some], margins.nonzeros[some]) if is_final else None
+        for some in batched
+    )
+    counts = read_batches(run, cells, list(batched), margins.largest)
     fits: list[list[GeneFit]] = [[] for _ in folds]
     outcomes = run.executor.map(
         _fit_batch,
         fitters,
-        items,
+        zip(places, counts, layouts, strict=True),
         stage="Fitting the built-in model",
         work=sum(map(len, batched)),
         task_bytes=entries * _BATCH_BYTES_PER_ENTRY,
@@ -118,14 +131,18 @@ def _fit_folds(
 
 
 def _fit_batch(
-    fitters: list[FoldFitter], item: tuple[int, np.ndarray]
+    fitters: list[FoldFitter], item: tuple[int, np.ndarray, TableLayout | None]
 ) -> tuple[GeneFit, np.ndarray]:
-    place, counts = item
+    place, counts, layout = item
     training = counts != HELD_OUT if counts.min() == HELD_OUT else None
     counts = counts if training is None else counts * training
     fit, means = fitters[place].fit(counts.astype(np.float32), training)
-    scale, alpha = fit_rows(pooled_rows(counts.T, means.T))
-    advance(len(alpha))
+    advance(genes := counts.shape[1])
+    if layout is None:
+        return fit, np.zeros(genes)
+    table = CountTable(layout)
+    table.add(counts, means)
+    scale, alpha = fit_rows(table.rows(np.arange(genes)))
     return fit.scaled(scale), alpha
 
 

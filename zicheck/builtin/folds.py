@@ -16,9 +16,10 @@ _CLEAR_Z = 5.0  # of a correlation
 
 
 def choose_features(margins: Margins) -> np.ndarray:
-    """The genes that cell states are made from: the most variable ones, in that order."""
+    """The genes that cell states are made from: the most variable ones, the sparsest first."""
     order = np.argsort(-margins.variability, stable=True)
-    return order[margins.nonzeros[order] >= _LEAST_POSITIVE_CELLS][:MOST_FEATURES]
+    features = order[margins.nonzeros[order] >= _LEAST_POSITIVE_CELLS][:MOST_FEATURES]
+    return features[np.argsort(margins.nonzeros[features], stable=True)]
 
 
 def deal_other_genes(margins: Margins, features: np.ndarray) -> np.ndarray:
@@ -33,13 +34,13 @@ def deal_other_genes(margins: Margins, features: np.ndarray) -> np.ndarray:
     return fold
 
 
-def deal_features(correlation: np.ndarray, cells: int) -> np.ndarray:
+def deal_features(correlation: np.ndarray, cells: int, variability: np.ndarray) -> np.ndarray:
     """Correlated features go to different folds, so that a type's markers predict each other."""
     features = len(correlation)
     closeness = np.square(correlation**2) * (correlation > _CLEAR_Z / np.sqrt(cells))
     fold, crowding = np.empty(features, np.int8), np.zeros((FOLDS, features))
     sizes, room = [0] * FOLDS, -(-features // FOLDS)
-    for feature in range(features):
+    for feature in np.argsort(-variability, stable=True).tolist():
         choices = zip(crowding[:, feature].tolist(), sizes, range(FOLDS), strict=True)
         chosen = fold[feature] = min(choice for choice in choices if choice[1] < room)[2]
         crowding[chosen] += closeness[feature]

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from zicheck.builtin.states import dense_columns
+from zicheck.maths.dense import DenseColumns
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.gather import counts_of
 from zicheck.passes.run import Run
@@ -16,7 +15,6 @@ HELD_OUT = -1  # in place of a count
 
 _HELD_IN_MEMORY = 1 / 16  # of --max-memory; past that, the batches wait in a scratch file
 _TASK_ENTRIES = 2**22
-_LARGEST_INT32 = 2**31 - 128  # that float32 holds
 
 
 @dataclass(frozen=True)
@@ -63,25 +61,15 @@ def read_batches(
 def _read(request: _Request, cells: np.ndarray) -> list[np.ndarray]:
     reader = request.reader
     pieces = [np.empty((len(cells), len(genes)), request.dtype) for genes in request.batches]
+    columns = DenseColumns(request.batches, reader.counts.shape[1])
     for rows, counts in counts_of(reader, cells):
-        for piece, dense in zip(pieces, counts_by_group(counts, request.batches), strict=True):
-            piece[rows] = dense if piece.itemsize < 4 else np.minimum(dense, _LARGEST_INT32)
+        for piece, dense in zip(pieces, columns.of(counts, request.dtype), strict=True):
+            piece[rows] = dense
         if reader.held_out.entries is not None:
             mask = held_out_entries(reader, cells[rows])
             for piece, genes in zip(pieces, request.batches, strict=True):
                 piece[rows][mask[:, genes]] = HELD_OUT
     return pieces
-
-
-def counts_by_group(counts: csr_array, groups: list[np.ndarray]) -> list[np.ndarray]:
-    """A dense float32 block for each group of genes."""
-    if not groups:
-        return []
-    genes = np.concatenate(groups)
-    column = np.full(counts.shape[1], len(genes), np.int32)  # all other genes go to a spare one
-    column[genes] = np.arange(len(genes))
-    edges = np.cumsum([len(some) for some in groups], dtype=int)
-    return np.split(dense_columns(counts, column, len(genes) + 1), edges, axis=1)[:-1]
 
 
 def held_out_entries(reader: BlockReader, cells: np.ndarray) -> np.ndarray:

@@ -13,12 +13,13 @@ from zicheck.builtin.centres import Memberships
 from zicheck.builtin.smoother import Smoother, shrunk_sums
 from zicheck.builtin.states import CellStates
 from zicheck.maths.centres import scale_rows
+from zicheck.maths.scoring import apply_effect, scoring_sums
 from zicheck.passes.groups import ModelCovariates
 
 # Pseudocount: a gene seen only in held-out cells must not get a mean of 0.
 PSEUDOCOUNT = 0.5
 
-_LARGEST_STEP, _LARGEST_EFFECT = 3.0, 20.0  # in log mean
+_LARGEST_STEP = 3.0  # in log mean
 # One step of Fisher scoring finds the small slopes on components. A user's number may need more.
 _STEPS_WITH_NUMBERS = 5
 _LEAST_SLOPE_VARIANCE = 1e-6
@@ -105,19 +106,9 @@ class GeneFit:
     ) -> np.ndarray:
         """`fitted` masks the entries that the fit saw; if it has one column, the cells."""
         means = cells.label_means(self.rate, self.label_factors)
-        if fitted.shape[1] == 1:
-            effect = self.smoother.factor(cells.centres, counts, means, fitted[:, 0])
-        else:
-            effect = self.smoother.factor(cells.centres, counts * fitted, means * fitted)
-        np.log(effect, out=effect)
-        effect *= self.power
-        effect += design @ self.slopes
-        means *= _exp(effect)
+        log_nearby = self.smoother.smooth(cells.centres, counts, means, fitted)
+        apply_effect(log_nearby, self.power - 1, design @ self.slopes, means)
         return means
-
-
-def _exp(effect: np.ndarray) -> np.ndarray:
-    return np.exp(effect.clip(-_LARGEST_EFFECT, _LARGEST_EFFECT, out=effect), out=effect)
 
 
 class FoldFitter:
@@ -149,7 +140,7 @@ class FoldFitter:
 
         def label_means() -> np.ndarray:
             means = cells.label_means(rate, factors)
-            return means if entry_factors is None else means * entry_factors
+            return means if entry_factors is None else np.multiply(means, entry_factors, out=means)
 
         exposure = cells.exposure.sum() if entry_factors is None else cells.exposure @ entry_factors
         totals = np.ones(len(counts), np.float32) @ counts
@@ -157,55 +148,52 @@ class FoldFitter:
         factors = [np.ones((each.groups, len(rate)), np.float32) for each in cells.labels]
         nearby = np.ones(1, np.float32)
         # Labels and cell states overlap, so each is fitted again on top of the other.
-        for _ in range(2 if factors else 1):
+        for last in (False, True) if factors else (True,):
             for labels, factor in zip(cells.labels, factors, strict=True):
                 factor[:] = 1
                 factor[:] = np.divide(*shrunk_sums(labels, counts, label_means() * nearby))
             means = label_means()
             smoother = Smoother.fit(cells.centres, counts, means)
-            nearby = smoother.factor(cells.centres, counts, means)
-        log_nearby = np.log(nearby)
-        nearby *= means
-        alpha = _rough_alpha(counts, nearby)
-        intercept, power = _fit_power(counts, nearby, log_nearby, alpha)
-        log_nearby *= power
-        log_nearby += intercept
-        means *= _exp(log_nearby)
-        slopes, means = self._regress(counts, means, alpha)
+            log_nearby = smoother.smooth(cells.centres, counts, means)
+            if not last:
+                nearby = np.exp(log_nearby, out=log_nearby)
+        alpha = _rough_alpha(counts, means)
+        intercept, power = _fit_power(counts, means, log_nearby, alpha)
+        apply_effect(log_nearby, power - 1, intercept[None], means)
+        del nearby, log_nearby
+        slopes = self._regress(counts, means, alpha)
         slopes[0] += intercept
         return GeneFit(rate, factors, smoother, power, slopes), means
 
-    def _regress(
-        self, counts: np.ndarray, means: np.ndarray, alpha: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes and means of an NB ridge regression with `means` as its offset."""
+    def _regress(self, counts: np.ndarray, means: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+        """The slopes of an NB ridge regression with `means` as its offset. It updates the means."""
         matrix = self.matrix
         size = matrix.shape[1]
         slopes = np.zeros((size, counts.shape[1]), np.float32)
         steps = _STEPS_WITH_NUMBERS if self.cells.numbers else 1
+        weights, residuals = terms = np.empty((2, *counts.shape), np.float32)
         for number in range(steps):
-            weights, residuals = _scoring_terms(counts, means, alpha)
+            sums = scoring_sums(counts, means, alpha, terms=terms)
             score = matrix.T @ residuals
             information = self._nearest.sums(weights).T @ self._products
             information = information.reshape(-1, size, size).astype(float)
             if number == 0:
-                noise = _column_products(residuals, residuals) / (information[:, 0, 0] + 1e-9)
+                noise = sums.rr / (information[:, 0, 0] + 1e-9)
                 penalty = self._penalty(score, information, np.maximum(noise, 1))
             score -= penalty * slopes
-            system = information + penalty.T[:, None] * np.eye(size)
-            system *= 1 + 1e-4 * np.eye(size)  # columns may repeat each other
-            step = np.linalg.solve(system, score.T[..., None])[..., 0].T.astype(np.float32)
+            diagonal = np.einsum("gii->gi", information)
+            diagonal += penalty.T
+            diagonal *= 1 + 1e-4  # columns may repeat each other
+            step = np.linalg.solve(information, score.T[..., None])[..., 0].T.astype(np.float32)
             # The exact curvature along the step corrects its length.
-            effect = matrix @ step
-            weights *= effect
-            curvature = _column_products(weights, effect) + _column_products(penalty * step, step)
+            effect = np.matmul(matrix, step, out=residuals)
+            along = scoring_sums(counts, means, alpha, effect)
+            curvature = along.wxx + _column_products(penalty * step, step)
             length = _column_products(score, step) / (curvature + 1e-9)
-            reach = np.maximum(effect.max(axis=0), -effect.min(axis=0))
-            length = np.minimum(length.clip(0, 2), _LARGEST_STEP / (reach + 1e-9))
+            length = np.minimum(length.clip(0, 2), _LARGEST_STEP / (along.largest_x + 1e-9))
             slopes += step * length
-            effect *= length
-            means = np.multiply(means, _exp(effect), out=effect)
-        return slopes, means
+            apply_effect(effect, length, np.zeros_like(length)[None], means)
+        return slopes
 
     def _penalty(self, score: np.ndarray, information: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """By empirical Bayes: a gene's slopes are shrunk as far as its scores look like noise."""
@@ -218,17 +206,6 @@ class FoldFitter:
         return penalty
 
 
-def _scoring_terms(
-    counts: np.ndarray, means: np.ndarray, alpha: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each entry's Fisher information and score for its log mean, under an NB."""
-    damping = means * alpha
-    damping += 1
-    residuals = counts - means
-    residuals /= damping
-    return np.divide(means, damping, out=damping), residuals
-
-
 def _fit_power(
     counts: np.ndarray, means: np.ndarray, log_factor: np.ndarray, alpha: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -237,13 +214,11 @@ def _fit_power(
     Shrinking each centre by itself leaves a marker too high in all the cells that lack it, and
     a power above 1 takes that back. One step of Fisher scoring is near enough.
     """
-    weights, residuals = _scoring_terms(counts, means, alpha)
-    ones = np.ones(len(counts), np.float32)
-    information, score = ones @ weights + 1e-9, ones @ residuals
-    weights *= log_factor
-    centre = ones @ weights / information
-    spread = np.maximum(_column_products(weights, log_factor) - centre**2 * information, 0)
-    change = (_column_products(residuals, log_factor) - centre * score) / (spread + _POWER_PRIOR)
+    sums = scoring_sums(counts, means, alpha, log_factor)
+    information, score = sums.w + 1e-9, sums.r
+    centre = sums.wx / information
+    spread = np.maximum(sums.wxx - centre**2 * information, 0)
+    change = (sums.rx - centre * score) / (spread + _POWER_PRIOR)
     change = change.clip(-1, 1)
     return (score / information).clip(-1, 1) - centre * change, 1 + change
 
@@ -254,11 +229,8 @@ def _column_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _rough_alpha(counts: np.ndarray, means: np.ndarray) -> np.ndarray:
     """By moments. It only weights the cells in the regression."""
-    residuals, weights = counts - means, 1 / (1 + means)
-    residuals *= weights
-    scaled = means * weights
-    excess = _column_products(residuals, residuals) - _column_products(scaled, weights)
-    return (excess / (_column_products(scaled, scaled) + 1e-9)).clip(0, 10)
+    sums = scoring_sums(counts, means, np.ones(counts.shape[1], np.float32))
+    return ((sums.rr - sums.poisson_rr) / (sums.ww + 1e-9)).clip(0, 10)
 
 
 def builtin_means(

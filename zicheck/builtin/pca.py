@@ -1,9 +1,15 @@
 """Principal components of the features' log counts."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.sparse import csr_array
+
+from zicheck.builtin.features import FeatureCounts
+from zicheck.maths.features import STRIP, add_products
+from zicheck.maths.lanczos import leading_eigenvectors
+from zicheck.maths.simd import aligned_zeros
 
 _USUAL_COMPONENTS, _MOST_COMPONENTS = 10, 40
 # With fewer cells, components fit noise, and true NB genes are then rejected.
@@ -12,7 +18,6 @@ _FEATURES_PER_COMPONENT = 2
 _NOISE_MARGIN = 1.05
 # Added to each variance before scaling, or a few chance counts would make a component.
 _VARIANCE_FLOOR = 0.03
-_LARGEST_SCALING = 10  # of a shallow cell's counts
 
 
 def usual_depth(library: np.ndarray) -> float:
@@ -21,12 +26,22 @@ def usual_depth(library: np.ndarray) -> float:
     return max(float(np.quantile(library, 0.5, weights=weights, method="inverted_cdf")), 1.0)
 
 
-def log_counts(counts: np.ndarray, library: np.ndarray, depth: float) -> np.ndarray:
-    """log(1 + count) [cells, features], with each cell scaled to a library size of `depth`."""
-    factor = depth / np.maximum(library, depth / _LARGEST_SCALING)
-    values = np.multiply(counts, factor[:, None], dtype=np.float32)
-    values += 1  # NumPy's log has SIMD lanes, and its log1p has not
-    return np.log(values, out=values)
+def log_moments(
+    blocks: Iterable[tuple[FeatureCounts, np.ndarray]], depth: float, features: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """From blocks with their library sizes: the log counts' sums, and their sums of products.
+
+    The products are left out below the diagonal.
+    """
+    sums = np.zeros(features)
+    products = aligned_zeros(features, -(-features // STRIP) * STRIP // 2).view(np.float32)
+    for block, library in blocks:
+        parts = block.logs(library, depth), block.indices, block.indptr
+        logs = csr_array(parts, (len(library), features)).tocsc()
+        strip = aligned_zeros(len(library), STRIP // 2).view(np.float32)
+        add_products(logs.indptr, logs.indices, logs.data, strip, products)
+        sums += logs.sum(axis=0)
+    return sums, products[:, :features]
 
 
 class Correlation(NamedTuple):
@@ -36,10 +51,15 @@ class Correlation(NamedTuple):
 
     @classmethod
     def from_sums(cls, sums: np.ndarray, products: np.ndarray, cells: int) -> "Correlation":
-        covariance = (products - np.outer(sums, sums / cells)) / cells
-        np.fill_diagonal(covariance, covariance.diagonal().clip(0))  # rounding can make it negative
-        spread = np.sqrt(covariance.diagonal() + _VARIANCE_FLOOR)
-        return cls((covariance / np.outer(spread, spread)).astype(np.float32), spread, cells)
+        """From the sums of `log_moments`."""
+        matrix = np.where(np.tri(len(sums), dtype=bool), products.T, products)
+        means = (sums / cells).astype(np.float32)
+        matrix /= cells
+        matrix -= np.outer(means, means)
+        np.fill_diagonal(matrix, matrix.diagonal().clip(0))  # rounding can make it negative
+        spread = np.sqrt(matrix.diagonal() + _VARIANCE_FLOOR)
+        matrix /= np.outer(spread, spread)
+        return cls(matrix, spread, cells)
 
 
 class Axes(NamedTuple):
@@ -59,13 +79,13 @@ def pca(correlation: Correlation, used: np.ndarray) -> Axes:
     loadings = np.zeros((len(used), _MOST_COMPONENTS), np.float32)
     if not most:
         return Axes(loadings, 0, 0)
-    matrix = correlation.matrix[used][:, used]
-    values, vectors = eigh(matrix, subset_by_index=(features - most, features - 1))
-    loadings[used, :most] = vectors[:, ::-1] / correlation.spread[used, None]
+    matrix = correlation.matrix.compress(used, axis=0).compress(used, axis=1)
     # The largest eigenvalue that noise alone gives (Marchenko and Pastur).
     variances = matrix.diagonal()  # under 1 for sparse genes, because of the floor
     edge = np.sqrt(np.quantile(variances, 0.75)) + np.sqrt(variances.sum() / cells)
     noise = _NOISE_MARGIN * edge**2
-    clear = most if small_panel else int((values > noise).sum())
     usual = min(_USUAL_COMPONENTS, cells // _CELLS_PER_COMPONENT, most)
+    values, vectors = leading_eigenvectors(matrix, most if small_panel else usual, noise, most)
+    loadings[used, :most] = vectors / correlation.spread[used, None]
+    clear = most if small_panel else int((values > noise).sum())
     return Axes(loadings, clear, max(clear, usual))

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from zicheck.builtin.centres import Memberships
-from zicheck.maths.centres import NEIGHBOURS, nearby_ratios
+from zicheck.maths.centres import add_fit_to_centres, smooth_means
+from zicheck.maths.lanes import padded
 
 _LEAST_PRIOR_COUNT = 0.05  # no factor is 0
-_LEAST_PRIOR_COUNTS = np.full(NEIGHBOURS, _LEAST_PRIOR_COUNT, np.float32)
 _LEAST_VARIANCE = 1e-6
 _CLEAR_DEVIANCE = 9.0  # three standard errors
 _TINY = np.float32(1e-20)
@@ -51,10 +51,14 @@ def shrunk_sums(
     groups: Memberships, counts: np.ndarray, means: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """From [cells, genes]: each group's observed and expected sums, plus their prior counts."""
-    observed, expected = groups.sums(counts), groups.sums(means)
-    own, residuals = groups.own_weight(groups.sizes), counts - means
-    squares = own @ np.square(residuals, out=residuals), own @ np.square(means, out=residuals)
-    prior = prior_counts(observed, expected, groups.sizes, *squares)
+    genes, width = counts.shape[1], padded(counts.shape[1])
+    sums, squares = (
+        np.zeros((groups.groups, 2, width), np.float32),
+        np.zeros((2, width), np.float32),
+    )
+    add_fit_to_centres(groups.index, groups.weight, groups.own_weight, counts, means, sums, squares)
+    observed, expected = sums[:, 0, :genes], sums[:, 1, :genes]
+    prior = prior_counts(observed, expected, groups.sizes, *squares[:, :genes])
     return observed + prior, expected + prior
 
 
@@ -68,20 +72,29 @@ class Smoother:
         sums = np.stack(shrunk_sums(centres, counts, means), axis=1)
         return cls(sums / centres.sizes[:, None], centres.sizes)
 
-    def factor(
+    def smooth(
         self,
         centres: Memberships,
         counts: np.ndarray,
         means: np.ndarray,
-        fitted: np.ndarray | bool = True,
+        fitted: np.ndarray | None = None,
     ) -> np.ndarray:
-        """[cells, genes]: observed over expected counts in nearby cells.
+        """Multiplies the means by observed over expected counts in nearby cells, in place.
 
-        `fitted` masks the cells that the fit saw, whose own counts and means are taken out.
+        Returns the logarithms of those factors. `fitted` [cells, genes or 1] masks the entries
+        that the fit saw, by default all: their own counts and means are taken out.
         """
-        shares = centres.weight / self.sizes[centres.index, 0]
-        own, floor = np.vecdot(centres.weight, shares) * fitted, shares @ _LEAST_PRIOR_COUNTS
-        table, out = self.table.reshape(len(self.table), -1), np.empty_like(means, order="C")
-        work = np.empty(table.shape[1], np.float32)
-        nearby_ratios(centres.index, centres.weight, table, own, floor, counts, means, work, out)
-        return out
+        fitted = np.ones((len(means), 1), bool) if fitted is None else fitted
+        log_factors = np.empty_like(means)
+        smooth_means(
+            centres.index,
+            centres.weight,
+            self.table.reshape(len(self.table), -1),
+            1 / self.sizes[:, 0],
+            _LEAST_PRIOR_COUNT,
+            fitted.view(np.uint8),
+            counts,
+            means,
+            log_factors,
+        )
+        return log_factors

@@ -33,6 +33,7 @@ class SparseFit:
         return replace(self, rates=self.rates * factor, rate_per_count=per_count)
 
     def take(self, genes: np.ndarray) -> "SparseFit":
+        """Of ascending genes."""
         column = np.full(len(self.column), -1, np.int32)
         column[genes] = np.where(self.column[genes] < 0, -1, np.arange(len(genes)))
         rates, *factors = (each.take(genes, axis=1) for each in (self.rates, *self.label_factors))
@@ -52,6 +53,7 @@ class SparseFit:
             weight * cells.exposure[:, None],
             self.rates,
             self.rate_per_count,
+            fitted.indptr[:-1].copy(),
             np.empty(len(self.column) + 1, np.int32),
             means,
         )
@@ -83,7 +85,7 @@ def fit_sparse_genes(
 
     def shrink(number: int, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         groups, (observed, squares) = groupings[number], sums[number]
-        squared_means = groups.own_weight(groups.sizes) @ np.square(exposure) * rate**2
+        squared_means = groups.own_weight @ np.square(exposure) * rate**2
         squared_residuals = np.maximum(squares - squared_means, 0)
         prior = prior_counts(observed, expected, groups.sizes, squared_residuals, squared_means)
         return observed + prior, expected + prior
@@ -115,7 +117,7 @@ def _sum_counts(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each grouping: the counts [groups, genes], and each gene's weighted squares."""
     reader = replace(run.reader, decoder=None)
-    own = [groups.own_weight(groups.sizes) for groups in groupings]
+    own = [groups.own_weight for groups in groupings]
     parts = split_cells(reader, cells)
     nbytes = 4 * len(genes) * sum(groups.groups for groups in groupings)
     total = _no_sums(groupings, len(genes))

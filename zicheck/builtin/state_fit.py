@@ -6,6 +6,7 @@ import numpy as np
 
 from zicheck.builtin.centres import k_means
 from zicheck.builtin.decoder import BuiltinDecoder
+from zicheck.builtin.features import FeatureCounts
 from zicheck.builtin.folds import (
     FOLDS,
     SPARSE_FOLD,
@@ -13,11 +14,10 @@ from zicheck.builtin.folds import (
     deal_features,
     deal_other_genes,
 )
-from zicheck.builtin.pca import Correlation, log_counts, pca, usual_depth
+from zicheck.builtin.pca import Correlation, log_moments, pca, usual_depth
 from zicheck.builtin.states import (
     CellStates,
     DepthCurve,
-    FeatureCounts,
     FoldModel,
     Projection,
     StateModel,
@@ -34,7 +34,7 @@ from zicheck.passes.run import Run
 _CENTRES_PER_COORDINATE, _CELLS_PER_CENTRE = 12, 20
 _MOST_CENTRES, _MOST_SPARSE_CENTRES = 300, 48  # a sparse gene's counts fill fewer
 _LEAST_LOG_LIBRARY_SPREAD = 0.1
-_TILE_ENTRIES = 2**18  # of the features' counts: their logarithms stay in the cache
+_CORRELATION_TASKS = 4
 
 
 def state_model(run: Run, margins: Margins, cells: np.ndarray) -> StateModel:
@@ -88,12 +88,14 @@ def fit_states(run: Run, margins: Margins, cells: np.ndarray) -> StateModel:
     features = choose_features(margins)
     fold = deal_other_genes(margins, features)
     tiles = _read_features(run, cells, features, fold)
-    edges = np.cumsum([len(tile.features) for tile in tiles])[:-1]
+    edges = np.cumsum([len(tile.others) for tile in tiles])[:-1]
     given, whole = given_library(run), margins.library[cells]
     correlation = _correlation(
-        run, tiles, np.split(whole if given is None else given[cells], edges)
+        run, tiles, np.split(whole if given is None else given[cells], edges), len(features)
     )
-    fold[features] = deal_features(correlation.matrix, correlation.cells)
+    fold[features] = deal_features(
+        correlation.matrix, correlation.cells, margins.variability[features]
+    )
     folds = range(FOLDS + bool((fold == SPARSE_FOLD).any()))
     totals = np.hstack([tile.fold_totals(fold[features]) for tile in tiles])
     library, empty = library_sizes(totals, given, cells), (whole == 0) & run.has_library
@@ -105,7 +107,7 @@ def fit_states(run: Run, margins: Margins, cells: np.ndarray) -> StateModel:
         size = library[number]
         projection = Projection(usual_depth(size), axes[number].loadings[:, :width].copy())
         pieces = zip(tiles, np.split(size, edges), strict=True)
-        components = np.vstack([projection.components(tile.features, of) for tile, of in pieces])
+        components = np.vstack([projection.components(tile, of) for tile, of in pieces])
         spread = float(np.log1p(size).std()) + _LEAST_LOG_LIBRARY_SPREAD
         space = StateSpace(axes[number].clear, np.zeros(1, np.float32), spread)
         space = replace(space, origin=space.points(components, size).mean(axis=0))
@@ -145,31 +147,21 @@ def _read_features(
 def _features(
     shared: tuple[BlockReader, np.ndarray, np.ndarray], cells: np.ndarray
 ) -> list[FeatureCounts]:
-    """In the narrowest type that holds the counts: the whole sample stays in memory."""
     reader, features, fold = shared
-    tiles, step = [], _TILE_ENTRIES // (len(features) + FOLDS)
-    for _, counts in counts_of(reader, cells):
-        block = FeatureCounts.of(counts, features, fold)
-        for start in range(0, counts.shape[0], step):
-            dense, others = (values[start : start + step] for values in block)
-            largest = dense.max(initial=0)
-            narrow = np.min_scalar_type(int(largest)) if largest < 2**16 else np.float32
-            tiles.append(FeatureCounts(dense.astype(narrow), others.copy()))
-    return tiles
+    return [FeatureCounts.of(counts, features, fold) for _, counts in counts_of(reader, cells)]
 
 
-def _correlation(run: Run, tiles: list[FeatureCounts], libraries: list[np.ndarray]) -> Correlation:
+def _correlation(
+    run: Run, tiles: list[FeatureCounts], libraries: list[np.ndarray], features: int
+) -> Correlation:
     """One matrix, scaled by whole library sizes, serves all folds: it averages over the cells."""
-    whole = np.concatenate(libraries)
-    depth, features = usual_depth(whole), tiles[0].features.shape[1]
-
-    def moments(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = np.vstack([log_counts(tiles[k].features, libraries[k], depth) for k in numbers])
-        return np.ones(len(values), np.float32) @ values, values.T @ values
-
-    sums, products = np.zeros(features), np.zeros((features, features))
-    groups = np.array_split(np.arange(len(tiles)), -(-len(tiles) // 8))
-    for more_sums, more_products in run.local_in_turn(moments, groups):
+    whole, blocks = np.concatenate(libraries), list(zip(tiles, libraries, strict=True))
+    depth, tasks = usual_depth(whole), min(_CORRELATION_TASKS, len(tiles))
+    parts = run.local_in_turn(
+        lambda k: log_moments(blocks[k::tasks], depth, features), range(tasks)
+    )
+    sums, products = next(parts)
+    for more_sums, more_products in parts:
         sums += more_sums
         products += more_products
     return Correlation.from_sums(sums, products, max(int(np.count_nonzero(whole)), 1))

@@ -1,15 +1,12 @@
 """What the genes outside each fold say of a cell: its depth, components and nearest centres."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.builtin.centres import Centres, Memberships
-from zicheck.builtin.folds import SPARSE_FOLD
-from zicheck.builtin.pca import log_counts
-from zicheck.maths.centres import sum_columns
+from zicheck.builtin.features import FeatureCounts
 
 _LEAST_BIN_CELLS = 100
 
@@ -48,32 +45,6 @@ class CellStates:
         return cls(cells, library, exposure, components, memberships)
 
 
-class FeatureCounts(NamedTuple):
-    """All that cell states need of a block of counts."""
-
-    features: np.ndarray  # [cells, features]
-    others: np.ndarray  # [cells, SPARSE_FOLD + 1]: the total of each fold's other genes
-
-    @classmethod
-    def of(cls, counts: csr_array, features: np.ndarray, fold: np.ndarray) -> "FeatureCounts":
-        column = fold.astype(np.int32) + len(features)
-        column[features] = np.arange(len(features))
-        dense = dense_columns(counts, column, len(features) + SPARSE_FOLD + 1)
-        return cls(dense[:, : len(features)], dense[:, len(features) :])
-
-    def fold_totals(self, feature_fold: np.ndarray) -> np.ndarray:
-        """[SPARSE_FOLD + 1, cells]"""
-        members = (feature_fold == np.arange(SPARSE_FOLD + 1)[:, None]).astype(np.float32)
-        return members @ self.features.T + self.others.T
-
-
-def dense_columns(counts: csr_array, column: np.ndarray, columns: int) -> np.ndarray:
-    """A float32 block, with each gene's counts added to its `column`."""
-    dense = np.zeros((counts.shape[0], columns), np.float32)
-    sum_columns(counts.indptr, counts.indices, counts.data, column, dense)
-    return dense
-
-
 def totals_outside(fold_totals: np.ndarray) -> np.ndarray:
     """Library sizes without each fold: a total that includes the gene makes false extra zeros."""
     return (1 - np.eye(len(fold_totals), dtype=np.float32)) @ fold_totals
@@ -86,8 +57,8 @@ class Projection:
     depth: float  # the library size that counts are scaled to
     loadings: np.ndarray  # [features, components]; 0 for the fold's own features
 
-    def components(self, features: np.ndarray, library: np.ndarray) -> np.ndarray:
-        return log_counts(features, library, self.depth) @ self.loadings
+    def components(self, features: FeatureCounts, library: np.ndarray) -> np.ndarray:
+        return features.components(library, self.depth, self.loadings)
 
 
 @dataclass(frozen=True)
@@ -160,7 +131,7 @@ class StateModel:
         library = library_sizes(totals, self.given_library, cells)[: len(self.folds)]
         components = np.array(
             [
-                model.projection.components(block.features, size)
+                model.projection.components(block, size)
                 for model, size in zip(self.folds, library, strict=True)
             ]
         )

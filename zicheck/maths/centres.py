@@ -1,4 +1,4 @@
-"""Kernels of the built-in model: a cell's nearest centres, and weighted sums through them.
+"""Kernels of the built-in model: weighted sums through each cell's nearest centres.
 
 `index` and `weight` are [cells, k]: each cell's centres, and its weights on them.
 """
@@ -8,53 +8,13 @@ from typing import Any
 import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
-from zicheck.maths.simd import pointer, reinterpret
+from zicheck.maths.elementary import log
+from zicheck.maths.lanes import LANES, add_to, convert, load, store, where
+from zicheck.maths.simd import pointer, scratch
 
 NEIGHBOURS = 6  # centres that a cell has a weight on
-MOST_CENTRES = 512  # a power of two
 
-_LAST_BITS = MOST_CENTRES - 1
-
-
-@kernel(writes="out")
-def sum_columns(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    column: np.ndarray,  # [genes]: where each gene's counts go
-    out: np.ndarray,  # [cells, columns]
-) -> None:
-    """Adds a sparse block to a dense one. Genes may share a column."""
-    columns = pointer(column, 0)
-    for cell in range(len(out)):
-        genes, counts = pointer(indices, indptr[cell]), pointer(data, indptr[cell])
-        row = pointer(out, cell * out.shape[1])
-        for k in range(indptr[cell + 1] - indptr[cell]):
-            row[columns[genes[k]]] += np.float32(counts[k])
-
-
-@kernel(writes="keys index nearest")
-def nearest_centres(
-    distance: np.ndarray,  # [cells, centres], float32, not negative
-    keys: np.ndarray,  # [centres], uint32: work space
-    index: np.ndarray,  # [cells, k]
-    nearest: np.ndarray,  # [cells, k]: their distances, ascending
-) -> None:
-    """A centre's number replaces the last bits of its distance, so one minimum finds both."""
-    cells, centres = distance.shape
-    key = pointer(keys, 0)
-    for cell in range(cells):
-        row = pointer(distance, cell * centres)
-        for centre in range(centres):
-            key[centre] = reinterpret(row[centre], np.int32) & ~_LAST_BITS | centre
-        floor = np.uint32(0)
-        for rank in range(index.shape[1]):
-            least = np.uint32(2**32 - 1)
-            for centre in range(centres):  # keys below the floor wrap round to large numbers
-                least = min(least, np.uint32(key[centre] - floor))
-            found = np.int64(np.uint32(least + floor))
-            index[cell, rank], nearest[cell, rank] = found & _LAST_BITS, row[found & _LAST_BITS]
-            floor = np.uint32(found + 1)
+_STRIP_COLUMNS = 1_024  # of the sparse genes' tables, which then stay in the cache
 
 
 @kernel(writes="sums")
@@ -73,17 +33,38 @@ def add_to_centres(
                 total[column] += share * row[column]
 
 
+@kernel(writes="sums squares")
+def add_fit_to_centres(
+    index: np.ndarray,
+    weight: np.ndarray,
+    own_weight: np.ndarray,  # [cells]
+    counts: np.ndarray,  # [cells, genes]
+    means: np.ndarray,  # [cells, genes]
+    sums: np.ndarray,  # [centres, 2, padded genes]: of the counts, and of the means
+    squares: np.ndarray,  # [2, padded genes]: of own_weight × residual², and × mean²
+) -> None:
+    (cells, genes), stride, width = counts.shape, squares.shape[1], index.shape[1]
+    for cell in range(cells):
+        at, w = pointer(index, cell * width), pointer(weight, cell * width)
+        own = pointer(own_weight, cell)[0]
+        for gene in range(0, genes, LANES):
+            y = load(counts, cell * genes + gene, genes - gene)
+            mean = load(means, cell * genes + gene, genes - gene)
+            add_to(squares, gene, (y - mean) * (y - mean) * own)
+            add_to(squares, stride + gene, mean * mean * own)
+            for k in range(width):
+                place, share = at[k] * 2 * stride + gene, w[k]
+                add_to(sums, place, y * share)
+                add_to(sums, place + stride, mean * share)
+
+
 @formula
-def _mix(index: Any, weight: Any, cell: int, table: Any, row: Any) -> None:
-    """A cell's weighted sum of the table's rows. Written out, so each result is stored once."""
-    at, w = pointer(index, cell * NEIGHBOURS), pointer(weight, cell * NEIGHBOURS)
-    columns = table.shape[1]
-    t0, t1 = pointer(table, at[0] * columns), pointer(table, at[1] * columns)
-    t2, t3 = pointer(table, at[2] * columns), pointer(table, at[3] * columns)
-    t4, t5 = pointer(table, at[4] * columns), pointer(table, at[5] * columns)
-    w0, w1, w2, w3, w4, w5 = w[0], w[1], w[2], w[3], w[4], w[5]
-    for j in range(columns):
-        row[j] = w0 * t0[j] + w1 * t1[j] + w2 * t2[j] + w3 * t3[j] + w4 * t4[j] + w5 * t5[j]
+def _mix(at: Any, w: Any, table: Any, first: int, size: int) -> Any:
+    """Lanes of a cell's weighted sum of the table's rows, from the column `first` on."""
+    mixed = convert(0.0, np.float32)
+    for k in range(NEIGHBOURS):
+        mixed += load(table, at[k] * table.shape[1] + first, size) * w[k]
+    return mixed
 
 
 @kernel(writes="out")
@@ -93,31 +74,47 @@ def mix_centres(
     table: np.ndarray,  # [centres, columns]
     out: np.ndarray,  # [cells, columns]
 ) -> None:
-    for cell in range(len(out)):
-        _mix(index, weight, cell, table, pointer(out, cell * out.shape[1]))
+    cells, columns = out.shape
+    for cell in range(cells):
+        at, w = pointer(index, cell * NEIGHBOURS), pointer(weight, cell * NEIGHBOURS)
+        for first in range(0, columns, LANES):
+            mixed = _mix(at, w, table, first, columns - first)
+            store(out, cell * columns + first, columns - first, mixed)
 
 
-@kernel(writes="work out")
-def nearby_ratios(
+@kernel(writes="means log_factors")
+def smooth_means(
     index: np.ndarray,
     weight: np.ndarray,
-    table: np.ndarray,  # [centres, 2 × genes]: observed counts, then expected ones
-    own_weight: np.ndarray,  # [cells]: of their counts and means in the mixed table
-    floor: np.ndarray,  # [cells]: for what is left of either, against rounding error
+    table: np.ndarray,  # [centres, 2 × genes]: observed counts per cell, then expected ones
+    shares: np.ndarray,  # [centres]: 1 / their cells
+    least_count: float,  # what is left of either in a centre, whatever the rounding error
+    fitted: np.ndarray,  # [cells, genes or 1], uint8: 1 for entries that are in the table
     counts: np.ndarray,  # [cells, genes]
     means: np.ndarray,  # [cells, genes]
-    work: np.ndarray,  # [2 × genes]
-    out: np.ndarray,  # [cells, genes]
+    log_factors: np.ndarray,  # [cells, genes]
 ) -> None:
-    """Observed over expected counts in nearby cells, without the cell itself."""
-    cells, genes = out.shape
-    observed, expected = pointer(work, 0), pointer(work, genes)
+    """Multiplies the means by observed over expected counts in nearby cells, without their own."""
+    cells, genes = means.shape
+    share = pointer(shares, 0)
     for cell in range(cells):
-        _mix(index, weight, cell, table, observed)
-        y, mean = pointer(counts, cell * genes), pointer(means, cell * genes)
-        row, own, least = pointer(out, cell * genes), own_weight[cell], floor[cell]
-        for j in range(genes):
-            row[j] = max(observed[j] - own * y[j], least) / max(expected[j] - own * mean[j], least)
+        at, w = pointer(index, cell * NEIGHBOURS), pointer(weight, cell * NEIGHBOURS)
+        own_weight = least = np.float32(0)
+        for k in range(NEIGHBOURS):
+            own_weight += w[k] * w[k] * share[at[k]]
+            least += w[k] * share[at[k]] * np.float32(least_count)
+        for gene in range(0, genes, LANES):
+            entry, size = cell * genes + gene, genes - gene
+            if fitted.shape[1] == 1:
+                own = convert(pointer(fitted, cell)[0], np.float32) * own_weight
+            else:
+                own = convert(load(fitted, entry, size), np.float32) * own_weight
+            y, mean = load(counts, entry, size), load(means, entry, size)
+            seen = _mix(at, w, table, gene, size) - own * y
+            due = _mix(at, w, table, genes + gene, size) - own * mean
+            factor = where(seen > least, seen, least) / where(due > least, due, least)
+            store(means, entry, size, mean * factor)
+            store(log_factors, entry, size, log(factor))
 
 
 @kernel(writes="sums squares")
@@ -143,47 +140,50 @@ def add_counts_to_centres(
                 total[at[k]] += w[k] * count
 
 
-@kernel(writes="work means")
+@kernel(writes="cursors work means")
 def sparse_gene_means(
     indptr: np.ndarray,  # these three: the counts that went into the rates
     indices: np.ndarray,
     data: np.ndarray,
-    column: np.ndarray,  # [genes of the counts]: a sparse gene's column in the means, or else -1
+    column: np.ndarray,  # [genes of the counts]: sparse genes' columns, ascending; -1 for others
     index: np.ndarray,
     weight: np.ndarray,
     scaled: np.ndarray,  # [cells, k]: exposure × weight
     rates: np.ndarray,  # [centres, columns]
     rate_per_count: np.ndarray,  # [columns, centres]: what one count adds to a centre's rate
+    cursors: np.ndarray,  # [cells]: a copy of `indptr`, to work on
     work: np.ndarray,  # [genes of the counts + 1], int32
     means: np.ndarray,  # [cells, columns]
 ) -> None:
     """Exposure × the rate in nearby cells, less what the entry's own count added to that rate."""
-    centres, columns, entries = rate_per_count.shape[1], pointer(column, 0), pointer(work, 0)
-    for cell in range(len(means)):
-        row = pointer(means, cell * means.shape[1])
-        _mix(index, scaled, cell, rates, row)
-        genes, counts, found = pointer(indices, indptr[cell]), pointer(data, indptr[cell]), 0
-        for entry in range(indptr[cell + 1] - indptr[cell]):  # listed first, to spare a branch
-            entries[found] = entry
-            found += columns[genes[entry]] >= 0
-        at = pointer(index, cell * NEIGHBOURS)
-        w, s = pointer(weight, cell * NEIGHBOURS), pointer(scaled, cell * NEIGHBOURS)
-        for n in range(found):
-            j, own = columns[genes[entries[n]]], np.float32(0)
-            per_count = pointer(rate_per_count, j * centres)
+    (cells, width), centres = means.shape, rate_per_count.shape[1]
+    genes, counts = pointer(indices, 0), pointer(data, 0)
+    columns, entries = pointer(column, 0), pointer(work, 0)
+    # Nothing overlaps scratch, so these stay in registers.
+    at, shares, own_shares = scratch(1, np.int64), scratch(1, np.float32), scratch(1, np.float32)
+    for first in range(0, width, _STRIP_COLUMNS):
+        last = min(first + _STRIP_COLUMNS, width)
+        for cell in range(cells):
+            row = pointer(means, cell * width)
             for k in range(NEIGHBOURS):
-                own += w[k] * s[k] * per_count[at[k]]
-            row[j] = max(row[j] - own * np.float32(counts[entries[n]]), row[j] * np.float32(1e-6))
-
-
-@kernel(writes="out")
-def put_columns(values: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """out[:, columns] = values, several times quicker than NumPy."""
-    places = pointer(columns, 0)
-    for cell in range(len(out)):
-        source, row = pointer(values, cell * len(columns)), pointer(out, cell * out.shape[1])
-        for k in range(len(columns)):
-            row[places[k]] = source[k]
+                at[k] = pointer(index, cell * NEIGHBOURS)[k]
+                shares[k] = pointer(scaled, cell * NEIGHBOURS)[k]
+                own_shares[k] = shares[k] * pointer(weight, cell * NEIGHBOURS)[k]
+            for j in range(first, last, LANES):
+                store(row, j, last - j, _mix(at, shares, rates, j, last - j))
+            entry, end, found = cursors[cell], indptr[cell + 1], 0
+            while entry < end and columns[genes[entry]] < last:  # listed first, to spare a branch
+                entries[found] = entry
+                found += columns[genes[entry]] >= 0
+                entry += 1
+            cursors[cell] = entry
+            for n in range(found):
+                j, own = columns[genes[entries[n]]], np.float32(0)
+                per_count = pointer(rate_per_count, j * centres)
+                for k in range(NEIGHBOURS):
+                    own += own_shares[k] * per_count[at[k]]
+                own *= np.float32(counts[entries[n]])
+                row[j] = max(row[j] - own, row[j] * np.float32(1e-6))
 
 
 @kernel(writes="out")
@@ -198,16 +198,18 @@ def scale_rows(codes: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
 
 @kernel(writes="sums")
 def add_powers(values: np.ndarray, sums: np.ndarray) -> None:
-    """Adds the columns' first four powers to sums [4, columns]."""
-    cells, columns = values.shape
-    first, second = pointer(sums, 0), pointer(sums, columns)
-    third, fourth = pointer(sums, 2 * columns), pointer(sums, 3 * columns)
-    for cell in range(cells):
-        row = pointer(values, cell * columns)
-        for j in range(columns):
-            value = max(row[j], np.float32(1e-9))  # a smaller one's powers underflow, slowly
-            square = value * value
-            first[j] += row[j]
-            second[j] += square
-            third[j] += square * value
-            fourth[j] += square * square
+    """Adds the columns' first four powers to sums [4, padded columns]."""
+    (cells, columns), stride = values.shape, sums.shape[1]
+    for top in range(0, cells, 8):
+        for j in range(0, columns, LANES):
+            first = second = third = fourth = convert(0.0, np.float32)
+            for cell in range(top, min(top + 8, cells)):
+                value = load(values, cell * columns + j, columns - j)
+                first += value
+                value = where(value > 1e-9, value, 1e-9)  # a smaller one's powers underflow, slowly
+                square = value * value
+                second += square
+                third += square * value
+                fourth += square * square
+            for power, found in enumerate((first, second, third, fourth)):
+                add_to(sums, power * stride + j, found)
