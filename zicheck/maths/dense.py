@@ -1,6 +1,7 @@
 """Chosen genes of a sparse block as dense arrays, and their way back among all genes."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,21 +15,22 @@ class DenseColumns:
     """Gives each group of genes a contiguous array [cells, its genes]."""
 
     def __init__(self, groups: Sequence[np.ndarray], genes: int) -> None:
-        self._widths = np.array([len(group) for group in groups], np.int64)
+        edges = [0, *accumulate(map(len, groups))]
+        self._spans, self._width = list(pairwise(edges)), edges[-1]
         # For each gene: the width of the earlier groups, that of its own, and its place in it.
         # Genes of no group share one spare entry at the end.
-        self._layout = np.tile([self._widths.sum(), 0, 0], (genes, 1))
-        for group, before in zip(groups, self._widths.cumsum() - self._widths, strict=True):
+        self._layout = np.tile([self._width, 0, 0], (genes, 1))
+        for group, before in zip(groups, edges, strict=False):
             self._layout[group, :2] = before, len(group)
             self._layout[group, 2] = np.arange(len(group))
 
     def of(self, counts: csr_array, dtype: DTypeLike = np.float32) -> list[np.ndarray]:
         """The type must hold the groups' counts."""
         cells = counts.shape[0]
-        flat = np.zeros(cells * self._widths.sum() + 1, dtype)
-        _scatter(counts.indptr, counts.indices, counts.data, self._layout, flat)
-        pieces = np.split(flat, cells * self._widths.cumsum())[:-1]
-        return [piece.reshape(cells, n) for piece, n in zip(pieces, self._widths, strict=True)]
+        flat = np.zeros(cells * self._width + 1, dtype)
+        if self._width:
+            _scatter(counts.indptr, counts.indices, counts.data, self._layout, flat)
+        return [flat[cells * a : cells * b].reshape(cells, b - a) for a, b in self._spans]
 
 
 @kernel(writes="flat")

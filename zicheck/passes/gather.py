@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from zicheck.blocks import SelectiveDecoder, Values
+from zicheck.maths.dense import DenseColumns
 from zicheck.maths.margins import narrow
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
@@ -154,12 +155,11 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
     reader, genes, exposure = request.reader, request.genes, request.exposure
     dtypes = [np.int32] if exposure is None else [np.int32, np.float32]
     layers: list[np.ndarray] = [np.empty((len(cells), len(genes)), dtype) for dtype in dtypes]
-    done = 0
+    done, columns = 0, DenseColumns([genes], reader.counts.shape[1])
     for span, counts, rows in reader.blocks_with(cells):
         filled = slice(done, done := done + len(rows))
-        chosen = counts if len(rows) == counts.shape[0] else counts[rows]
-        chosen = chosen if len(genes) == counts.shape[1] else chosen[:, genes]
-        chosen.toarray(out=layers[0][filled])
+        within = slice(None) if len(rows) == counts.shape[0] else rows
+        layers[0][filled] = columns.of(counts, np.int32)[0][within]
         if exposure is None:
             continue
         if isinstance(exposure, str):
@@ -168,7 +168,7 @@ def _collect(request: _Request, item: tuple[np.ndarray, np.ndarray]) -> dict[int
             values = exposure.read(*span)
         if values.shape[1] > len(genes):
             values = values.take(genes, axis=1)
-        layers[1][filled] = values[rows]
+        layers[1][filled] = values[within]
     layers[0] = narrow(layers[0])
     return {
         int(part): [transposed_copy(layer, np.flatnonzero(part_of == part)) for layer in layers]

@@ -14,20 +14,29 @@ from zicheck.verdict.thresholds import Thresholds
 
 def name_causes(evidence: Evidence, subject: Subject) -> Evidence:
     """`mean` if rescaling removes the surplus; else a covariate that does; else `dispersion`."""
-    thresholds, left = subject.thresholds, evidence.surplus_after_scale
-    evidence = evidence.updated(is_excess(evidence, thresholds), cause=None)
-    to_name = benjamini_hochberg(evidence.surplus_p) < thresholds.fdr
-    to_name &= ~evidence.cause.astype(bool) & ~is_excess(evidence, thresholds)
-    d0 = left / np.sqrt(evidence.zero_variance / subject.size + 1e-100)
-    by_scale = ndtr(-d0) > thresholds.explained_p
-    evidence = evidence.updated(to_name & by_scale, cause="mean")
-    info = subject.run.decoder.info
-    if info.dispersion != "fitted":  # a theta that zicheck fitted is the best one already
-        evidence = evidence.updated(to_name & ~by_scale, cause="dispersion")
-    if info.source == "builtin":  # its means include every covariate that could be named
-        return evidence
-    traced = to_name & ~by_scale & (left >= thresholds.least_traced_surplus)
+    evidence = evidence.updated(is_excess(evidence, subject.thresholds), cause=None)
+    traced, (by_scale, left) = needs_tracing(evidence, subject), _unnamed(evidence, subject)
+    evidence = evidence.updated(by_scale, cause="mean")
+    # A theta that zicheck fitted is the best one already.
+    if subject.run.decoder.info.dispersion != "fitted":
+        evidence = evidence.updated(left, cause="dispersion")
     return subject.on_cells(_trace_surplus, evidence, traced)
+
+
+def needs_tracing(evidence: Evidence, subject: Subject) -> np.ndarray:
+    """The built-in model's means include every covariate that could be named."""
+    large = evidence.surplus_after_scale >= subject.thresholds.least_traced_surplus
+    return _unnamed(evidence, subject)[1] & large & (subject.run.decoder.info.source != "builtin")
+
+
+def _unnamed(evidence: Evidence, subject: Subject) -> tuple[np.ndarray, np.ndarray]:
+    """The genes with a surplus and no cause yet: those that a scale explains, and the others."""
+    thresholds = subject.thresholds
+    unnamed = benjamini_hochberg(evidence.surplus_p) < thresholds.fdr
+    unnamed &= ~evidence.cause.astype(bool) & ~is_excess(evidence, thresholds)
+    d0 = evidence.surplus_after_scale / np.sqrt(evidence.zero_variance / subject.size + 1e-100)
+    by_scale = ndtr(-d0) > thresholds.explained_p
+    return unnamed & by_scale, unnamed & ~by_scale
 
 
 def _trace_surplus(batch: GeneBatch, corrections: Corrections, thresholds: Thresholds) -> Evidence:

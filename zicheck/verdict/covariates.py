@@ -15,12 +15,15 @@ from zicheck.verdict.zero_test import Refit
 
 
 def correct_the_means(evidence: Evidence, subject: Subject) -> Evidence:
+    return subject.on_cells(_keep_smallest_ratio, evidence, needs_corrections(evidence, subject))
+
+
+def needs_corrections(evidence: Evidence, subject: Subject) -> np.ndarray:
     thresholds = subject.thresholds
     # With very many cells, a significant likelihood ratio can be too small to show in the sample.
     in_sample = evidence.lr * (len(subject.sample) / subject.size)
     shows = boundary_p(in_sample) <= thresholds.explained_p
-    chosen = is_significant(evidence, thresholds) & (shows | is_large_enough(evidence, thresholds))
-    return subject.on_cells(_keep_smallest_ratio, evidence, chosen)
+    return is_significant(evidence, thresholds) & (shows | is_large_enough(evidence, thresholds))
 
 
 def refit_in_turn(

@@ -19,12 +19,14 @@ from zicheck.verdict.zero_test import Refit
 
 
 def ask_the_builtin_model(evidence: Evidence, subject: Subject) -> Evidence:
-    if not (subject.run.decoder.info.saw_own_counts and subject.run.has_library):
-        return evidence
-    weak = _weak_calls(evidence, subject)
-    memorised = _may_be_memorised(evidence, subject.thresholds)
-    task = partial(_compare_opinions, calls=evidence.gene[weak], tested=len(evidence.gene))
-    return subject.on_cells(task, evidence, weak | memorised)
+    calls = evidence.gene[_weak_calls(evidence, subject)]
+    task = partial(_compare_opinions, calls=calls, tested=len(evidence.gene))
+    return subject.on_cells(task, evidence, needs_second_opinion(evidence, subject))
+
+
+def needs_second_opinion(evidence: Evidence, subject: Subject) -> np.ndarray:
+    doubtful = _weak_calls(evidence, subject) | _may_be_memorised(evidence, subject.thresholds)
+    return doubtful & (subject.run.decoder.info.saw_own_counts and subject.run.has_library)
 
 
 def _weak_calls(evidence: Evidence, subject: Subject) -> np.ndarray:

@@ -44,13 +44,17 @@ class SampledCells:
         self, run: Run, parts: list[np.ndarray], state_model: Callable[[], StateModel]
     ) -> None:
         self._run, self.parts, self.state_model = run, parts, state_model
-        self._genes = np.empty(0, int)
+        self._genes = self._expected = np.empty(0, int)
         self._gathered: GeneMajor | None = None
+
+    def expect(self, genes: np.ndarray) -> None:
+        """These genes join the next pass over the cells, which may spare them another."""
+        self._expected = genes
 
     def gathered(self, genes: np.ndarray) -> GeneMajor:
         """The counts and means of at least these genes."""
         if self._gathered is None or not np.isin(genes, self._genes).all():
-            self._genes = np.union1d(self._genes, genes)
+            self._genes = np.unique(np.concatenate([self._genes, self._expected, genes]))
             self._gathered = gather(self._run, self._genes, self.parts, "decoder")
         return self._gathered
 
