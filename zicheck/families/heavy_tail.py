@@ -21,7 +21,6 @@ _TAU, _SHARE = ALPHA, V  # the optimiser's parameters, in the places of those th
 
 _Z, _WEIGHTS = hermegauss(15)
 _NODES = np.array([_Z, np.log(_WEIGHTS / _WEIGHTS.sum())])
-_NO_NOISE = np.zeros((2, 1))
 # The NB keeps some of the variance. For large counts, it fills the gaps between the nodes.
 _LARGEST_SHARE = 0.95
 _LARGEST_TOTAL = 14.0  # an alpha of a million
@@ -83,7 +82,8 @@ class HeavyTail:
         total = above_noise(point[:, _TAU], rows.poisson_noise[genes])
         natural = point.copy()
         natural[:, ALPHA], natural[:, V] = np.expm1(total * (1 - share)), total * share
-        value, gradient, hessian = _evaluate(rows, genes, natural, _NODES, np.empty((0, 0)))
+        floored = natural + np.array([0, 0, _LEAST_LOG_VARIANCE, 0])
+        value, gradient, hessian = _evaluate(rows, genes, floored, np.empty((0, 0)))
         sums = np.zeros((len(genes), 10))
         terms.add_gamma_terms(rows.histogram, genes, natural[:, ALPHA], sums)
         gradient[:, ALPHA] += sums[:, terms.ALPHA]
@@ -108,11 +108,10 @@ HEAVY_TAIL, ZERO_INFLATED_HEAVY_TAIL = HeavyTail(inflated=False), HeavyTail(infl
 
 
 def _evaluate(
-    rows: Rows, genes: np.ndarray, natural: np.ndarray, nodes: np.ndarray, per_row: np.ndarray
+    rows: Rows, genes: np.ndarray, natural: np.ndarray, per_row: np.ndarray
 ) -> Derivatives:
-    floored = natural + np.array([0, 0, _LEAST_LOG_VARIANCE, 0])
     found = np.empty(len(genes)), np.empty((len(genes), 4)), np.empty((len(genes), 4, 4))
-    mixture_likelihood(rows.data, rows.lengths, genes, floored, nodes, per_row, *found)
+    mixture_likelihood(rows.data, rows.lengths, genes, natural, _NODES, per_row, *found)
     return found
 
 
@@ -121,12 +120,10 @@ def row_logliks(rows: Rows, fit: Fit) -> np.ndarray:
 
     For a fit on the offset of this family, or of one that it contains: Poisson, NB or ZINB.
     """
-    noise, nodes = np.zeros(len(rows)), _NO_NOISE
-    if isinstance(fit, HeavyTailFit):
-        noise, nodes = fit.log_variance, _NODES
+    noise = fit.log_variance if isinstance(fit, HeavyTailFit) else np.zeros(len(rows))
     natural = np.column_stack([fit.coefficients, fit.alpha, noise, fit.kappa])
     per_row = np.zeros(rows.weights.shape)
-    _evaluate(rows, np.arange(len(rows)), natural, nodes, per_row)
+    _evaluate(rows, np.arange(len(rows)), natural, per_row)
     return per_row
 
 

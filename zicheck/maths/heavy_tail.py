@@ -5,23 +5,21 @@ by Gauss-Hermite quadrature. Rows, and the terms left out, are those of `maths.l
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import exp_and_complement, log, log1p
+from zicheck.maths.lanes import LANES, add_to, convert, load, store, total, where
 from zicheck.maths.likelihood import OFFSET, POSITIVES, ZEROS
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative, log_zero_slopes
-from zicheck.maths.simd import TILE, pointer, scratch
+from zicheck.maths.simd import pointer, scratch
 
 ETA, ALPHA, V, KAPPA = range(4)  # the parameters; eta is the log mean without the offset
-MOST_NODES = 16
 
 _LARGEST_LOG_MEAN = 60.0
 _LEAST = 1e-100  # floors a probability that is divided by
-_LANES = 8  # rows are padded to a multiple of it, so that no loop ends in scalar steps
-# A row's probability and its derivatives, as sums over the nodes.
-_P, _E, _A, _V, _EE, _EA, _EV, _AA, _AV, _VV = (TILE * term for term in range(10))
 
 
 @kernel(writes="per_row values gradients hessians")
@@ -29,109 +27,101 @@ def mixture_likelihood(
     rows: np.ndarray,  # [all genes, 4, rows]
     lengths: np.ndarray,  # [all genes]
     genes: np.ndarray,  # [genes]
-    parameters: np.ndarray,  # [genes, 4]; v must be positive
-    nodes: np.ndarray,  # [2, nodes]: z, and the log of its weight
+    parameters: np.ndarray,  # [genes, 4]
+    nodes: np.ndarray,  # [2, at most LANES]: z, and the log of its weight
     per_row: np.ndarray,  # [genes or 0, rows]: the log probability of a row's count, with G(y)
     values: np.ndarray,  # [genes]: like the derivatives, without `add_gamma_terms`
     gradients: np.ndarray,  # [genes, 4]
     hessians: np.ndarray,  # [genes, 4, 4]
 ) -> None:
+    """Fills `per_row` alone if it has rows. Otherwise v must be positive."""
     stride = rows.shape[2]
-    ys, weights, mus = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
-    peaks, sums = scratch(1, np.float64), scratch(10, np.float64)
-    logs, terms = scratch(MOST_NODES, np.float64), scratch(MOST_NODES, np.float64)
+    logs, terms = scratch(1, np.float64), scratch(1, np.float64)  # [nodes, LANES]
+    shifts, factors = scratch(1, np.float64), scratch(1, np.float64)
+    sums = scratch(1, np.float64)  # [15, LANES]: the value, gradient and upper triangle
     for row in range(len(genes)):
         eta, v, kappa = parameters[row, ETA], parameters[row, V], parameters[row, KAPPA]
         alpha, sigma = max(parameters[row, ALPHA], LEAST_ALPHA), math.sqrt(v)
         theta, (kept, pi) = 1.0 / alpha, exp_and_complement(-kappa)
-        value = d_e = d_a = d_v = d_k = ee = ea = ev = ek = aa = av = ak = vv = vk = kk = 0.0
-        for first in range(0, lengths[genes[row]], TILE):
-            used, start = min(TILE, lengths[genes[row]] - first), genes[row] * 4 * stride + first
-            width = (used + _LANES - 1) // _LANES * _LANES
-            totals, offsets = pointer(rows, start), pointer(rows, start + OFFSET * stride)
-            zeros = pointer(rows, start + ZEROS * stride)
-            positives = pointer(rows, start + POSITIVES * stride)
-            for k in range(width - _LANES, width):
-                ys[k] = weights[k] = mus[k] = 0.0
-            for k in range(used):
-                ys[k], weights[k] = totals[k] / max(positives[k], _LEAST), zeros[k] + positives[k]
-                mus[k] = min(eta + offsets[k], _LARGEST_LOG_MEAN)
-            for k in range(width):
-                mus[k], peaks[k] = exp_and_complement(mus[k])[0], -1e300
-            for node in range(nodes.shape[1]):
-                shift, at = sigma * nodes[0, node] - v / 2, node * TILE
-                factor, log_weight = alpha * exp_and_complement(shift)[0], nodes[1, node]
-                for k in range(width):
-                    logs[at + k] = log1p(factor * mus[k])
-                    term = log_weight + ys[k] * (eta + shift - logs[at + k]) - theta * logs[at + k]
-                    terms[at + k], peaks[k] = term, term if term > peaks[k] else peaks[k]
-            for at in range(0, _VV + 1, TILE):
-                for k in range(width):
-                    sums[at + k] = 0.0
-            for node in range(nodes.shape[1]):
-                z, at = nodes[0, node], node * TILE
-                factor = exp_and_complement(sigma * z - v / 2)[0]
-                rise, bow = z / (2 * sigma) - 0.5, -z / (4 * sigma * v)  # of the log mean, in v
-                for k in range(width):
-                    terms[at + k] = exp_and_complement(terms[at + k] - peaks[k])[0]
-                for k in range(width):
-                    p, y, mu = terms[at + k], ys[k], factor * mus[k]
-                    damping = 1.0 / (1.0 + alpha * mu)
-                    damped = mu * damping
-                    slope, bend = log_zero_slopes(mu, alpha, logs[at + k], damping)
-                    by_mean, by_alpha = y * damping - damped, slope - y * damped
-                    twice = p * (by_mean * by_mean - damped * damping * (1.0 + alpha * y))
-                    mixed = p * by_mean * (by_alpha - damped)
-                    sums[_P + k] += p
-                    sums[_E + k] += p * by_mean
-                    sums[_A + k] += p * by_alpha
-                    sums[_V + k] += p * by_mean * rise
-                    sums[_EE + k] += twice
-                    sums[_EA + k] += mixed
-                    sums[_EV + k] += twice * rise
-                    sums[_AA + k] += p * (by_alpha * by_alpha + bend + y * damped * damped)
-                    sums[_AV + k] += mixed * rise
-                    sums[_VV + k] += twice * rise * rise + p * by_mean * bow
-            for k in range(width):
-                peaks[k] += log(sums[_P + k])
-                terms[k], logs[k] = exp_and_complement(peaks[k] if ys[k] == 0 else 0.0)
-            for k in range(width):
-                inflated = log(pi + kept * terms[k]) if kappa > 0 else peaks[k]
-                peaks[k] = inflated if ys[k] == 0 else peaks[k] - kappa
-                value += weights[k] * peaks[k]
-            for k in range(width):
-                # `share` is the probability that the count came from the count part.
-                inverse = 1.0 / (pi + max(kept * terms[k], _LEAST)) if ys[k] == 0 else 0.0
-                weight, share = weights[k], 1.0 - pi * inverse
-                by_kappa = kept * logs[k] * inverse if ys[k] == 0 else -1.0
-                scale = share / sums[_P + k]
-                e, a, s = scale * sums[_E + k], scale * sums[_A + k], scale * sums[_V + k]
-                d_e, d_a, d_v = d_e + weight * e, d_a + weight * a, d_v + weight * s
-                ee += weight * (scale * sums[_EE + k] - e * e)
-                ea += weight * (scale * sums[_EA + k] - e * a)
-                ev += weight * (scale * sums[_EV + k] - e * s)
-                aa += weight * (scale * sums[_AA + k] - a * a)
-                av += weight * (scale * sums[_AV + k] - a * s)
-                vv += weight * (scale * sums[_VV + k] - s * s)
-                d_k, kk = d_k + weight * by_kappa, kk - weight * by_kappa * (1.0 + by_kappa)
-                pull = weight * inverse
-                ek, ak, vk = ek - pull * e, ak - pull * a, vk - pull * s
+        used, z = nodes.shape[1] if v > 0 else 1, load(nodes, 0, nodes.shape[1])
+        store(shifts, 0, LANES, z * sigma - v / 2)
+        store(factors, 0, LANES, exp_and_complement(load(shifts, 0, LANES))[0])
+        for term in range(15):
+            store(sums, term * LANES, LANES, 0.0)
+        for first in range(0, lengths[genes[row]], LANES):
+            size, start = lengths[genes[row]] - first, genes[row] * 4 * stride + first
+            positives = load(rows, start + POSITIVES * stride, size)
+            weight = load(rows, start + ZEROS * stride, size) + positives
+            y = load(rows, start, size) / where(positives > _LEAST, positives, _LEAST)
+            log_mean = load(rows, start + OFFSET * stride, size) + eta
+            log_mean = where(log_mean < _LARGEST_LOG_MEAN, log_mean, _LARGEST_LOG_MEAN)
+            mean, peak = exp_and_complement(log_mean)[0], convert(-1e300, np.float64)
+            for node in range(used):
+                log_term = log1p(mean * (alpha * factors[node]))
+                log_weight = pointer(nodes, nodes.shape[1])[node] if v > 0 else 0.0
+                log_p = y * (eta + shifts[node] - log_term) - theta * log_term + log_weight
+                store(logs, node * LANES, LANES, log_term)
+                store(terms, node * LANES, LANES, log_p)
+                peak = where(log_p > peak, log_p, peak)
+            chance = convert(0.0, np.float64)
+            for node in range(used):
+                p = exp_and_complement(load(terms, node * LANES, LANES) - peak)[0]
+                store(terms, node * LANES, LANES, p)
+                chance += p
+            plain, is_zero = peak + log(chance), y == 0
+            zero, positive = exp_and_complement(where(is_zero, plain, 0.0))
+            value = where(is_zero, log(pi + kept * zero), plain - kappa) if kappa > 0 else plain
             if len(per_row):
-                out, at_zero = pointer(per_row, row * stride + first), _gamma_term(0.0, alpha)
-                for k in range(used):
-                    out[k] = peaks[k] + _gamma_term(ys[k], alpha) - at_zero
-        values[row], gradient, hessian = value, gradients[row], hessians[row]
-        gradient[ETA], gradient[ALPHA], gradient[V], gradient[KAPPA] = d_e, d_a, d_v, d_k
-        hessian[0, 0], hessian[0, 1], hessian[0, 2], hessian[0, 3] = ee, ea, ev, ek
-        hessian[1, 0], hessian[1, 1], hessian[1, 2], hessian[1, 3] = ea, aa, av, ak
-        hessian[2, 0], hessian[2, 1], hessian[2, 2], hessian[2, 3] = ev, av, vv, vk
-        hessian[3, 0], hessian[3, 1], hessian[3, 2], hessian[3, 3] = ek, ak, vk, kk
+                store(per_row, row * stride + first, size, value + _gamma_term(y, alpha))
+                continue
+
+            # The derivatives of the count part's probability, times `chance` over itself.
+            e = a = s = ee = ea = ev = aa = av = vv = convert(0.0, np.float64)
+            for node in range(used):
+                spread = pointer(nodes, 0)[node] * (0.5 / sigma)
+                rise, bow = spread - 0.5, spread * (-0.5 / v)  # of the log mean, in v
+                p, mu = load(terms, node * LANES, LANES), mean * factors[node]
+                damping = 1.0 / (1.0 + alpha * mu)
+                damped = mu * damping
+                slope, bend = log_zero_slopes(mu, alpha, load(logs, node * LANES, LANES), damping)
+                by_mean, by_alpha = y * damping - damped, slope - y * damped
+                once = p * by_mean
+                twice = once * by_mean - p * damped * damping * (1.0 + alpha * y)
+                mixed = once * (by_alpha - damped)
+                e, a, s = e + once, a + p * by_alpha, s + once * rise
+                ee, ea, ev = ee + twice, ea + mixed, ev + twice * rise
+                aa += p * (by_alpha * by_alpha + bend + y * damped * damped)
+                av, vv = av + mixed * rise, vv + twice * (rise * rise) + once * bow
+            inverse = where(is_zero, 1.0 / (kept * zero + (pi + _LEAST)), 0.0)
+            scale = (1.0 - pi * inverse) / chance  # the count part's share in the count, over that
+            k = where(is_zero, kept * positive * inverse, -1.0)
+            e, a, s, pull = scale * e, scale * a, scale * s, 0.0 - inverse
+            found = (
+                value, e, a, s, k,
+                scale * ee - e * e, scale * ea - e * a, scale * ev - e * s, pull * e,
+                scale * aa - a * a, scale * av - a * s, pull * a,
+                scale * vv - s * s, pull * s,
+                k * (-1.0 - k),
+            )  # fmt: skip
+            for term, each in enumerate(found):
+                add_to(sums, term * LANES, weight * each)
+        if len(per_row):
+            at_zero = total(_gamma_term(convert(0.0, np.float64), alpha)) / LANES
+            for place in range(lengths[genes[row]]):
+                per_row[row, place] -= at_zero
+            continue
+        values[row], term = total(load(sums, 0, LANES)), 5
+        for i in range(4):
+            gradients[row, i] = total(load(sums, (1 + i) * LANES, LANES))
+            for j in range(i, 4):
+                hessians[row, i, j] = hessians[row, j, i] = total(load(sums, term * LANES, LANES))
+                term += 1
 
 
 @formula
-def _gamma_term(y: float, alpha: float) -> float:
+def _gamma_term(y: Any, alpha: float) -> Any:
     """G(y) of `maths.nb` plus a constant, from G(y + DIRECT_TERMS) less its last terms."""
-    product = 1.0
+    product = convert(1.0, np.float64)
     for k in range(DIRECT_TERMS):
         product *= 1.0 + (y + k) * alpha
     return gamma_antiderivative(y + DIRECT_TERMS, alpha)[0] - log(product)

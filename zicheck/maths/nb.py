@@ -1,4 +1,4 @@
-"""Scalar formulas of the negative binomial, in alpha = 1 / theta, stable down to alpha = 0.
+"""Formulas of the negative binomial, in alpha = 1 / theta, stable down to alpha = 0.
 
 log P(y) = log P(0) + y log(mu / (1 + alpha mu)) + G(y) - log y!
 log P(0) = -log(1 + alpha mu) / alpha,  G(y) = the sum over k < y of log(1 + k alpha)
@@ -6,6 +6,7 @@ log P(0) = -log(1 + alpha mu) / alpha,  G(y) = the sum over k < y of log(1 + k a
 
 from zicheck.maths.compiler import formula
 from zicheck.maths.elementary import log1p
+from zicheck.maths.lanes import where
 from zicheck.maths.simd import polynomial
 
 LEAST_ALPHA = 1e-100  # stands for 0, so that the Poisson needs no formulas of its own
@@ -29,8 +30,8 @@ def log_zero_slopes(
     second = theta * ((mu * damping) * (mu * damping) - 2.0 * first)
     cancels = x < 0.01
     return (
-        mu * mu * polynomial(x, _SLOPE) if cancels else first,
-        mu * mu * mu * polynomial(x, _BEND) if cancels else second,
+        where(cancels, mu * mu * polynomial(x, _SLOPE), first),
+        where(cancels, mu * mu * mu * polynomial(x, _BEND), second),
     )
 
 
@@ -43,5 +44,5 @@ def gamma_antiderivative(y: float, alpha: float) -> tuple[float, float, float]:
     damped, rate = y * damping, alpha * damping
     value = (y - 0.5 + 1.0 / alpha) * log_term - y + rate / 12.0 - rate * rate * rate / 360.0
     slope = (y - 0.5) * damped - first + damping * damping * (1.0 / 12.0 - rate * rate / 120.0)
-    bend = -(y - 0.5) * damped * damped - second - damped * damping * damping / 6.0
+    bend = (0.5 - y) * damped * damped - second - damped * damping * damping / 6.0
     return value, slope, bend

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zicheck.maths.compiler import kernel
+from zicheck.maths.compiler import formula, kernel
+from zicheck.maths.simd import pointer
 
 Derivatives = tuple[np.ndarray, np.ndarray, np.ndarray]  # the value, gradient and Hessian
 Objective = Callable[[np.ndarray, np.ndarray], Derivatives]  # of some problems, at a point each
@@ -29,91 +30,137 @@ def maximise(
     objective: Objective, start: np.ndarray, lower: np.ndarray, upper: np.ndarray, tolerance: float
 ) -> Maximum:
     """Stops where a step would gain less than `tolerance`. Equal bounds fix a parameter."""
-    point = np.clip(start, lower, upper)
-    active = np.arange(len(point))
-    best = Maximum(point, *objective(active, point), np.zeros(len(point), dtype=bool))
-    radius = np.full(len(point), _LONGEST_STEP)
-    for _ in range(_MAX_EVALUATIONS):
-        step, gain = newton_steps(best, active, lower, upper, radius)
-        least = tolerance + np.minimum(_ROUNDING * abs(best.value[active]), _MOST_ROUNDING)
-        best.converged[active] = gain < least + _NEGLIGIBLE_GAIN
-        going = (gain >= least) & (radius[active] > 1e-10)
-        active, step = active[going], step[going]
-        if not len(active):
+    trial = np.clip(start, lower, upper, order="C")
+    problems, size = trial.shape
+    shapes = (problems, size), problems, (problems, size), (problems, size, size)
+    point, value, gradient, hessian = map(np.empty, shapes)
+    best = Maximum(point, value, gradient, hessian, np.zeros(problems, bool))
+    active, radius = np.arange(problems), np.full(problems, _LONGEST_STEP)
+    work = np.empty((size + 2, size))
+    for evaluation in range(_MAX_EVALUATIONS + 1):
+        found = objective(active, trial)
+        going = _advance(
+            evaluation == 0, *found, lower, upper, tolerance, active, trial, radius, work, *best
+        )
+        if not going:
             break
-        trial = np.clip(point[active] + step, lower[active], upper[active])
-        value, gradient, hessian = objective(active, trial)
-        # Rounding in a sum of large terms must not be mistaken for a step downhill.
-        better = value >= best.value[active] - _ROUNDING * abs(value)
-        better &= np.isfinite(hessian).all(axis=(1, 2))
-        longer = np.minimum(2 * radius[active], _LONGEST_STEP)
-        radius[active] = np.where(better, longer, abs(step).max(axis=1) / 4)
-        for kept, new in zip(best, (trial, value, gradient, hessian), strict=False):
-            kept[active[better]] = new[better]
+        active, trial = active[:going], trial[:going]
     return best
 
 
-def newton_steps(
-    at: Maximum, problems: np.ndarray, lower: np.ndarray, upper: np.ndarray, radius: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Steps of at most `radius` that stay in bounds, and the gains that full steps predict."""
-    size = at.point.shape[1]
-    steps, gains = np.empty((len(problems), size)), np.empty(len(problems))
-    work = np.empty((size + 1, size))
-    _steps(problems, at.point, at.gradient, at.hessian, lower, upper, radius, work, steps, gains)
-    return steps, gains
-
-
-@kernel(writes="factor steps gains")
-def _steps(
-    problems: np.ndarray,
-    points: np.ndarray,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
+@kernel(writes="active trials radius work points values gradients hessians converged")
+def _advance(
+    is_first: bool,
+    value: np.ndarray,  # these three: at the active problems' trials
+    gradient: np.ndarray,
+    hessian: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
-    radius: np.ndarray,
-    factor: np.ndarray,  # [parameters + 1, parameters]: a Cholesky factor, then flags of free ones
-    steps: np.ndarray,
-    gains: np.ndarray,
-) -> None:
-    size = points.shape[1]
-    for row in range(len(problems)):
-        p, step, free = problems[row], steps[row], factor[size]
-        for i in range(size):
-            room = (upper[p, i] if gradients[p, i] > 0 else lower[p, i]) - points[p, i]
-            free[i] = 1.0 if room != 0 else 0.0
-        blocked = True  # a step would leave the bounds: that parameter is fixed, and all redone
-        gain = 0.0
-        while blocked:
-            gain = 0.0
+    tolerance: float,
+    active: np.ndarray,
+    trials: np.ndarray,
+    radius: np.ndarray,  # of each problem's next step
+    work: np.ndarray,  # [parameters + 2, parameters]
+    points: np.ndarray,  # these five: the `Maximum` so far
+    values: np.ndarray,
+    gradients: np.ndarray,
+    hessians: np.ndarray,
+    converged: np.ndarray,
+) -> int:
+    """Keeps the trials that are better, and makes the next ones.
+
+    The problems that go on move to the front of `active` and `trials`. Returns their number.
+    """
+    size, going = trials.shape[1], 0
+    factor, free, step = (
+        pointer(work, 0),
+        pointer(work, size * size),
+        pointer(work, size * (size + 1)),
+    )
+    for row in range(len(active)):
+        p = active[row]
+        trial, new = pointer(trials, row * size), pointer(hessian, row * size * size)
+        point, slopes = pointer(points, p * size), pointer(gradients, p * size)
+        low, high = pointer(lower, p * size), pointer(upper, p * size)
+        curvature = pointer(hessians, p * size * size)
+        better = is_first
+        if not is_first:
+            # Rounding in a sum of large terms must not be mistaken for a step downhill.
+            better, reach = value[row] >= values[p] - _ROUNDING * abs(value[row]), 0.0
+            for k in range(size * size):
+                better &= math.isfinite(new[k])
             for i in range(size):
-                step[i] = gradients[p, i]
-                for j in range(i + 1):
-                    entry = -hessians[p, i, j]
-                    for k in range(j):
-                        entry -= factor[i, k] * factor[j, k]
-                    if j < i:
-                        factor[i, j] = entry * factor[j, j]
-                        step[i] -= factor[i, j] * step[j]
-                    else:  # the absolute value turns a step towards a saddle or minimum uphill
-                        pivot = abs(entry) + 1e-10 * abs(hessians[p, i, i]) + 1e-9
-                        factor[i, i] = free[i] / math.sqrt(pivot)
-                step[i] *= factor[i, i]
-                gain += step[i] * step[i] / 2
-            blocked = False
-            for i in range(size - 1, -1, -1):
-                for j in range(i + 1, size):
-                    step[i] -= factor[j, i] * step[j]
-                step[i] *= factor[i, i]
-                bound = upper[p, i] if step[i] > 0 else lower[p, i]
-                if free[i] != 0 and step[i] != 0 and points[p, i] == bound:
-                    free[i], blocked = 0.0, True
-        share = 1.0
+                reach = max(reach, abs(trial[i] - point[i]))
+            radius[p] = min(2 * radius[p], _LONGEST_STEP) if better else reach / 4
+        if better:
+            values[p] = value[row]
+            for i in range(size):
+                point[i], slopes[i] = trial[i], pointer(gradient, row * size)[i]
+                for j in range(size):
+                    curvature[i * size + j] = new[i * size + j]
+        gain = _step(size, point, slopes, curvature, low, high, factor, free, step)
+        least = tolerance + min(_ROUNDING * abs(values[p]), _MOST_ROUNDING)
+        converged[p] = gain < least + _NEGLIGIBLE_GAIN
+        if gain >= least and radius[p] > 1e-10:
+            share = 1.0
+            for i in range(size):
+                room = (high[i] if step[i] > 0 else low[i]) - point[i]
+                if step[i] != 0:  # a little past a bound, so that clipping lands on it
+                    share = min(
+                        share, min(radius[p], abs(room) * (1 + 1e-9) + 1e-14) / abs(step[i])
+                    )
+            for i in range(size):
+                trials[going, i] = min(max(point[i] + step[i] * share, low[i]), high[i])
+            active[going] = p
+            going += 1
+    return going
+
+
+@formula
+def _step(
+    size: int,
+    point: Any,
+    gradient: Any,
+    hessian: Any,
+    lower: Any,
+    upper: Any,
+    factor: Any,
+    free: Any,
+    step: Any,
+) -> float:
+    """A full Newton step of the parameters that bounds do not block. Returns its predicted gain.
+
+    `factor` and `free` are work space: for a Cholesky factor, and for flags.
+    """
+    for i in range(size):
+        free[i] = 1.0 if (upper[i] if gradient[i] > 0 else lower[i]) != point[i] else 0.0
+    blocked = True  # a step would leave the bounds: that parameter is fixed, and all redone
+    gain = 0.0
+    while blocked:
+        gain = 0.0
         for i in range(size):
-            room = (upper[p, i] if step[i] > 0 else lower[p, i]) - points[p, i]
-            if step[i] != 0:  # a little past a bound, so that clipping lands on it
-                share = min(share, min(radius[p], abs(room) * (1 + 1e-9) + 1e-14) / abs(step[i]))
-        for i in range(size):
-            step[i] *= share
-        gains[row] = gain
+            step[i] = gradient[i]
+            for j in range(i + 1):
+                entry = -hessian[i * size + j]
+                for k in range(j):
+                    entry -= factor[i * size + k] * factor[j * size + k]
+                if j < i:
+                    factor[i * size + j] = entry * factor[j * size + j]
+                    step[i] -= factor[i * size + j] * step[j]
+                else:  # the absolute value turns a step towards a saddle or minimum uphill
+                    pivot = abs(entry) + 1e-10 * abs(hessian[i * size + i]) + 1e-9
+                    factor[i * size + i] = free[i] / math.sqrt(pivot)
+            step[i] *= factor[i * size + i]
+            gain += step[i] * step[i] / 2
+        blocked = False
+        for i in range(size - 1, -1, -1):
+            for j in range(i + 1, size):
+                step[i] -= factor[j * size + i] * step[j]
+            step[i] *= factor[i * size + i]
+            if (
+                free[i] != 0
+                and step[i] != 0
+                and point[i] == (upper[i] if step[i] > 0 else lower[i])
+            ):
+                free[i], blocked = 0.0, True
+    return gain
