@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import nbdtr
 
 from zicheck.maths.cell_tables import BIN_THETA, LARGEST_LOW_COUNT, LEAST_MEANS, ZERO
+from zicheck.maths.profiles import GROUP, best_logliks
 
 LEAST_PI = 0.1  # a smaller loss is within the usual differences between cells
 CLEAR_PI = 0.2
@@ -94,8 +95,10 @@ def _hypotheses(totals: np.ndarray) -> np.ndarray:
 
 def _profile(log_frequencies: np.ndarray, log_prior: np.ndarray, tables: np.ndarray) -> np.ndarray:
     """[hypotheses, cells]: the log-likelihood at each cell's most probable scale."""
-    columns = tables.reshape(len(tables), -1).T.astype(np.float32, order="C")
-    return np.array([(each @ columns + log_prior[:, None]).max(axis=0) for each in log_frequencies])
+    cells = len(tables)
+    best = np.empty((len(log_frequencies), -(-cells // GROUP) * GROUP), np.float32)
+    best_logliks(log_frequencies, log_prior.astype(np.float32), tables.reshape(cells, -1), best)
+    return best[:, :cells]
 
 
 def _posterior(loglik: np.ndarray, weights: np.ndarray | int) -> np.ndarray:
