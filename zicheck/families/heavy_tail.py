@@ -13,18 +13,15 @@ from zicheck.families.nb_likelihood import above_noise
 from zicheck.families.profile import pi_upper_end
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
-from zicheck.maths import likelihood as terms
-from zicheck.maths.heavy_tail import ALPHA, V, mixture_likelihood
-from zicheck.maths.newton import Derivatives, Maximum
-
-_TAU, _SHARE = ALPHA, V  # the optimiser's parameters, in the places of those that they replace
+from zicheck.maths.heavy_tail import SHARE, TAU, mixture_likelihood
+from zicheck.maths.likelihood import gamma_terms
+from zicheck.maths.newton import Derivatives, Maximum, empty_derivatives
 
 _Z, _WEIGHTS = hermegauss(15)
 _NODES = np.array([_Z, np.log(_WEIGHTS / _WEIGHTS.sum())])
 # The NB keeps some of the variance. For large counts, it fills the gaps between the nodes.
 _LARGEST_SHARE = 0.95
 _LARGEST_TOTAL = 14.0  # an alpha of a million
-_LEAST_LOG_VARIANCE = 1e-6  # the derivatives divide by it
 _POOL_WIDTH = 0.6  # for pi's interval: wide pools halve its cost, and move its end by about 0.001
 _TOLERANCE = 0.005  # in log-likelihood: a tenth of a standard error
 
@@ -66,52 +63,41 @@ class HeavyTail:
         return np.column_stack([fit.coefficients, tau, fit.noise_share, fit.kappa])
 
     def as_fit(self, regression: Regression, genes: np.ndarray, best: Maximum) -> HeavyTailFit:
-        total = above_noise(best.point[:, _TAU], regression.rows.poisson_noise[genes])
-        noise, kappa = total * best.point[:, _SHARE], best.point[:, KAPPA]
+        total = above_noise(best.point[:, TAU], regression.rows.poisson_noise[genes])
+        noise, kappa = total * best.point[:, SHARE], best.point[:, KAPPA]
         alpha = np.expm1(total - noise)
         return HeavyTailFit(best.point[:, :1], alpha, kappa, best.value, best.converged, noise)
 
     def bounds(self, regression: Regression, genes: np.ndarray) -> np.ndarray:
         upper = np.inf, np.log(_LARGEST_TOTAL), _LARGEST_SHARE, LARGEST_KAPPA * self.inflated
         bounds = np.array([[(-np.inf, 0, 0, 0)], [upper]]).repeat(len(genes), axis=1)
-        bounds[0, :, _TAU] = np.log(regression.rows.poisson_noise[genes])
+        bounds[0, :, TAU] = np.log(regression.rows.poisson_noise[genes])
         return bounds
 
     def loglik(self, regression: Regression, genes: np.ndarray, point: np.ndarray) -> Derivatives:
-        rows, share = regression.rows, point[:, _SHARE]
-        total = above_noise(point[:, _TAU], rows.poisson_noise[genes])
-        natural = point.copy()
-        natural[:, ALPHA], natural[:, V] = np.expm1(total * (1 - share)), total * share
-        floored = natural + np.array([0, 0, _LEAST_LOG_VARIANCE, 0])
-        value, gradient, hessian = _evaluate(rows, genes, floored, np.empty((0, 0)))
-        sums = np.zeros((len(genes), 10))
-        terms.add_gamma_terms(rows.histogram, genes, natural[:, ALPHA], sums)
-        gradient[:, ALPHA] += sums[:, terms.ALPHA]
-        hessian[:, ALPHA, ALPHA] += sums[:, terms.ALPHA_ALPHA]
-
-        # The chain rule: first from alpha to log(1 + alpha), then from the two parts of the total.
-        growth, stretch = 1 + natural[:, ALPHA], np.exp(point[:, _TAU])
-        by_nb, by_noise = growth * gradient[:, ALPHA], gradient[:, V]
-        hessian[:, ALPHA, ALPHA] += gradient[:, ALPHA] / growth
-        jacobian = np.tile(np.eye(4), (len(genes), 1, 1))
-        jacobian[:, ALPHA, _TAU] = growth * stretch * (1 - share)
-        jacobian[:, ALPHA, _SHARE] = -growth * total
-        jacobian[:, V, _TAU], jacobian[:, V, _SHARE] = stretch * share, total
-        gradient = (gradient[:, None] @ jacobian)[:, 0]
-        hessian = jacobian.transpose(0, 2, 1) @ hessian @ jacobian
-        hessian[:, _TAU, _TAU] += gradient[:, _TAU]
-        hessian[:, [_TAU, _SHARE], [_SHARE, _TAU]] += (stretch * (by_noise - by_nb))[:, None]
-        return value + sums[:, terms.VALUE], gradient, hessian
+        rows, share = regression.rows, point[:, SHARE]
+        total = above_noise(point[:, TAU], rows.poisson_noise[genes])
+        alpha = np.expm1(total * (1 - share))
+        gamma = gamma_terms(rows.histogram, genes, alpha)
+        return _evaluate(rows, genes, point, alpha, total * share, gamma, np.empty((0, 0)))
 
 
 HEAVY_TAIL, ZERO_INFLATED_HEAVY_TAIL = HeavyTail(inflated=False), HeavyTail(inflated=True)
 
 
 def _evaluate(
-    rows: Rows, genes: np.ndarray, natural: np.ndarray, per_row: np.ndarray
+    rows: Rows,
+    genes: np.ndarray,
+    point: np.ndarray,
+    alpha: np.ndarray,
+    noise: np.ndarray,
+    gamma: np.ndarray,
+    per_row: np.ndarray,
 ) -> Derivatives:
-    found = np.empty(len(genes)), np.empty((len(genes), 4)), np.empty((len(genes), 4, 4))
-    mixture_likelihood(rows.data, rows.lengths, genes, natural, _NODES, per_row, *found)
+    found = empty_derivatives(len(genes), 4)
+    mixture_likelihood(
+        rows.data, rows.lengths, genes, point, alpha, noise, gamma, _NODES, per_row, *found
+    )
     return found
 
 
@@ -121,9 +107,9 @@ def row_logliks(rows: Rows, fit: Fit) -> np.ndarray:
     For a fit on the offset of this family, or of one that it contains: Poisson, NB or ZINB.
     """
     noise = fit.log_variance if isinstance(fit, HeavyTailFit) else np.zeros(len(rows))
-    natural = np.column_stack([fit.coefficients, fit.alpha, noise, fit.kappa])
+    point = np.column_stack([fit.coefficients, np.zeros((len(rows), 2)), fit.kappa])
     per_row = np.zeros(rows.weights.shape)
-    _evaluate(rows, np.arange(len(rows)), natural, per_row)
+    _evaluate(rows, np.arange(len(rows)), point, fit.alpha, noise, np.empty((0, 3)), per_row)
     return per_row
 
 

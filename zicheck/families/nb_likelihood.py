@@ -9,7 +9,7 @@ from zicheck.families.family import KAPPA, LARGEST_KAPPA, FamilyFit, Fit
 from zicheck.families.predictions import Prediction
 from zicheck.maths import likelihood as terms
 from zicheck.maths.likelihood import INFLATED, PLAIN, TRUNCATED
-from zicheck.maths.newton import Derivatives, Maximum
+from zicheck.maths.newton import Derivatives, Maximum, empty_derivatives
 
 if TYPE_CHECKING:
     from zicheck.families.regression import Regression
@@ -51,34 +51,27 @@ class NBLikelihood:
     def loglik(self, regression: "Regression", genes: np.ndarray, point: np.ndarray) -> Derivatives:
         rows, design, size = regression.rows, regression.design, regression.size
         zero_part = INFLATED if self.inflated else TRUNCATED if self.truncated else PLAIN
-        alpha, kappa = above_noise(point[:, TAU], rows.poisson_noise[genes]), point[:, KAPPA]
+        alpha = above_noise(point[:, TAU], rows.poisson_noise[genes])
         per_row = np.empty((4 * (size > 1), len(genes), rows.data.shape[2]))
-        sums = np.empty((len(genes), 10))
-        linear = regression.linear(point[:, :size])
-        terms.count_likelihood(
-            zero_part, rows.data, rows.lengths, genes, linear, alpha, kappa, per_row, sums
+        found = value, gradient, hessian = empty_derivatives(len(genes), 3)
+        linear, gamma = (
+            regression.linear(point[:, :size]),
+            terms.gamma_terms(rows.histogram, genes, alpha),
         )
-        terms.add_gamma_terms(rows.histogram, genes, alpha, sums)
+        terms.count_likelihood(
+            zero_part, rows.data, rows.lengths, genes, linear, point, alpha, gamma, per_row, *found
+        )
         if design is None or size == 1:
-            by_column, gram = sums.T[: terms.ETA_ETA, :, None], sums[:, terms.ETA_ETA, None, None]
-        else:
-            needed = terms.ETA_ETA if self.inflated else terms.ETA_KAPPA
-            by_column = np.zeros((terms.ETA_ETA, len(genes), size))
-            by_column[:needed] = per_row[:needed] @ design.matrix
-            gram = design.weighted_gram(per_row[terms.ETA_ETA])
-
-        stretch = np.exp(point[:, TAU])  # d alpha / d tau
-        d_tau = stretch * sums[:, terms.ALPHA]
-        gradient = np.column_stack([by_column[terms.ETA], d_tau, sums[:, terms.KAPPA]])
-        hessian = np.empty((len(genes), size + 2, size + 2))
-        hessian[:, :size, :size] = gram
-        hessian[:, TAU, :size] = stretch[:, None] * by_column[terms.ETA_ALPHA]
-        hessian[:, KAPPA, :size] = by_column[terms.ETA_KAPPA]
-        hessian[:, TAU, TAU] = stretch**2 * sums[:, terms.ALPHA_ALPHA] + d_tau
-        hessian[:, KAPPA, TAU] = hessian[:, TAU, KAPPA] = stretch * sums[:, terms.ALPHA_KAPPA]
-        hessian[:, KAPPA, KAPPA] = sums[:, terms.KAPPA_KAPPA]
-        hessian[:, :size, size:] = hessian[:, size:, :size].transpose(0, 2, 1)
-        return sums[:, terms.VALUE].copy(), gradient, hessian
+            return found
+        needed = terms.ETA_ETA if self.inflated else terms.ETA_KAPPA
+        by_column = np.zeros((terms.ETA_ETA, len(genes), size))
+        by_column[:needed] = per_row[:needed] @ design.matrix
+        whole = np.empty((len(genes), size + 2, size + 2))
+        whole[:, :size, :size] = design.weighted_gram(per_row[terms.ETA_ETA])
+        whole[:, size:, :size] = by_column[terms.ETA_TAU :].transpose(1, 0, 2)
+        whole[:, :size, size:] = by_column[terms.ETA_TAU :].transpose(1, 2, 0)
+        whole[:, size:, size:] = hessian[:, 1:, 1:]
+        return value, np.hstack([by_column[terms.ETA], gradient[:, 1:]]), whole
 
     def predict(
         self, regression: "Regression", fit: FamilyFit, certain_zeros: np.ndarray | int = 0

@@ -49,7 +49,11 @@ class Rows:
         return (self.total(POSITIVES) + 1) / (self.total(COUNTS) + 1)
 
     def total(self, part: int) -> np.ndarray:
-        return self.data[:, part].sum(axis=1)
+        return self._totals[:, part]
+
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        return self.data[:, :OFFSET] @ np.ones(self.data.shape[2])
 
     def constant(self) -> np.ndarray:
         """What `maths.likelihood` leaves out of the log-likelihood."""

@@ -16,9 +16,12 @@ from zicheck.maths.likelihood import OFFSET, POSITIVES, ZEROS
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative, log_zero_slopes
 from zicheck.maths.simd import pointer, scratch
 
-ETA, ALPHA, V, KAPPA = range(4)  # the parameters; eta is the log mean without the offset
+# The parameters of `families.heavy_tail`. Until the chain rule is applied, alpha and v stand in
+# the places of tau and the noise's share.
+ETA, TAU, SHARE, KAPPA = range(4)
 
 _LARGEST_LOG_MEAN = 60.0
+_LEAST_VARIANCE = 1e-6  # the derivatives divide by it
 _LEAST = 1e-100  # floors a probability that is divided by
 
 
@@ -27,21 +30,25 @@ def mixture_likelihood(
     rows: np.ndarray,  # [all genes, 4, rows]
     lengths: np.ndarray,  # [all genes]
     genes: np.ndarray,  # [genes]
-    parameters: np.ndarray,  # [genes, 4]
+    point: np.ndarray,  # [genes, 4]
+    alphas: np.ndarray,  # [genes]: these two follow from the point
+    variances: np.ndarray,
+    gamma: np.ndarray,  # [genes, 3]: from `gamma_terms`
     nodes: np.ndarray,  # [2, at most LANES]: z, and the log of its weight
     per_row: np.ndarray,  # [genes or 0, rows]: the log probability of a row's count, with G(y)
-    values: np.ndarray,  # [genes]: like the derivatives, without `add_gamma_terms`
+    values: np.ndarray,  # [genes]
     gradients: np.ndarray,  # [genes, 4]
     hessians: np.ndarray,  # [genes, 4, 4]
 ) -> None:
-    """Fills `per_row` alone if it has rows. Otherwise v must be positive."""
+    """Fills `per_row` alone if it has rows, and then needs no tau, share or `gamma`."""
     stride = rows.shape[2]
     logs, terms = scratch(1, np.float64), scratch(1, np.float64)  # [nodes, LANES]
     shifts, factors = scratch(1, np.float64), scratch(1, np.float64)
     sums = scratch(1, np.float64)  # [15, LANES]: the value, gradient and upper triangle
     for row in range(len(genes)):
-        eta, v, kappa = parameters[row, ETA], parameters[row, V], parameters[row, KAPPA]
-        alpha, sigma = max(parameters[row, ALPHA], LEAST_ALPHA), math.sqrt(v)
+        eta, kappa = point[row, ETA], point[row, KAPPA]
+        v = variances[row] + (0.0 if len(per_row) else _LEAST_VARIANCE)
+        alpha, sigma = max(alphas[row], LEAST_ALPHA), math.sqrt(v)
         theta, (kept, pi) = 1.0 / alpha, exp_and_complement(-kappa)
         used, z = nodes.shape[1] if v > 0 else 1, load(nodes, 0, nodes.shape[1])
         store(shifts, 0, LANES, z * sigma - v / 2)
@@ -110,12 +117,34 @@ def mixture_likelihood(
             for place in range(lengths[genes[row]]):
                 per_row[row, place] -= at_zero
             continue
-        values[row], term = total(load(sums, 0, LANES)), 5
+        values[row], term = total(load(sums, 0, LANES)) + gamma[row, 0], 5
+        gradient, hessian = pointer(gradients, 4 * row), pointer(hessians, 16 * row)
         for i in range(4):
-            gradients[row, i] = total(load(sums, (1 + i) * LANES, LANES))
+            gradient[i] = total(load(sums, (1 + i) * LANES, LANES))
             for j in range(i, 4):
-                hessians[row, i, j] = hessians[row, j, i] = total(load(sums, term * LANES, LANES))
+                hessian[4 * i + j] = hessian[4 * j + i] = total(load(sums, term * LANES, LANES))
                 term += 1
+        gradient[TAU] += gamma[row, 1]
+        hessian[5 * TAU] += gamma[row, 2]
+        _chain_rule(gradient, hessian, pointer(point, 4 * row), alphas[row], variances[row])
+
+
+@formula
+def _chain_rule(gradient: Any, hessian: Any, point: Any, alpha: float, v: float) -> None:
+    """From alpha to log(1 + alpha), and from that and v to tau and v's share in their total."""
+    growth, stretch, share = 1.0 + alpha, exp_and_complement(point[TAU])[0], point[SHARE]
+    both, by_nb, by_noise = log1p(alpha) + v, growth * gradient[TAU], gradient[SHARE]
+    hessian[5 * TAU] += gradient[TAU] / growth
+    for line in range(8):  # the Hessian's rows, then its columns
+        start, step = (4 * line, 1) if line < 4 else (line - 4, 4)
+        nb, noise = growth * hessian[start + step * TAU], hessian[start + step * SHARE]
+        hessian[start + step * TAU] = stretch * ((1.0 - share) * nb + share * noise)
+        hessian[start + step * SHARE] = both * (noise - nb)
+    gradient[TAU] = stretch * ((1.0 - share) * by_nb + share * by_noise)
+    gradient[SHARE] = both * (by_noise - by_nb)
+    hessian[5 * TAU] += gradient[TAU]
+    hessian[4 * TAU + SHARE] += stretch * (by_noise - by_nb)
+    hessian[4 * SHARE + TAU] += stretch * (by_noise - by_nb)
 
 
 @formula

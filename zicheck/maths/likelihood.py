@@ -3,166 +3,160 @@
 A row stands for equal counts at one offset: `zeros` zeros, or `positives` positive counts that
 sum to `counts`. A cell is a row with a weight of 1; a pool of cells is a few heavier rows.
 
-Derivatives are in eta (the log mean), alpha and kappa = -log(1 - pi). Terms that no parameter
-changes (log y! and y × offset) are left out.
+Derivatives are in eta (the log mean), tau and kappa = -log(1 - pi), where alpha is exp(tau) less
+a constant. Terms that no parameter changes (log y! and y × offset) are left out.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from zicheck.maths.compiler import formula, kernel
+from zicheck.maths.compiler import kernel
 from zicheck.maths.elementary import exp_and_complement, log, log1p
+from zicheck.maths.lanes import LANES, absolute, convert, load, mask_bits, store, total, where
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative, log_zero_slopes
 from zicheck.maths.simd import TILE, pointer, scratch
 
 PLAIN, INFLATED, TRUNCATED = range(3)
 COUNTS, ZEROS, POSITIVES, OFFSET = range(4)  # of a row
-# Sums over the rows. The first four are also kept per row, for regressions on covariates.
-ETA, ETA_ALPHA, ETA_KAPPA, ETA_ETA, VALUE, ALPHA, KAPPA, ALPHA_ALPHA, ALPHA_KAPPA, KAPPA_KAPPA = (
-    range(10)
-)
+ETA, ETA_TAU, ETA_KAPPA, ETA_ETA = range(4)  # derivatives per row, for regressions on covariates
 
 _LARGEST_LOG_MEAN = 60.0
 _LEAST = 1e-100  # floors a probability that is divided by
+_TERMS = np.arange(LANES, dtype=float)
 
 
-@kernel(writes="per_row sums")
+@kernel(writes="per_row values gradients hessians")
 def count_likelihood(
     zero_part: int,
     rows: np.ndarray,  # [all genes, 4, rows]
     lengths: np.ndarray,  # [all genes]: rows in use
     genes: np.ndarray,  # [genes]
     linear: np.ndarray,  # [genes, rows or 1]: the log mean without the offset
+    point: np.ndarray,  # [genes, parameters]: the last two are tau and kappa
     alphas: np.ndarray,  # [genes]
-    kappas: np.ndarray,  # [genes]
+    gamma: np.ndarray,  # [genes, 3]: from `gamma_terms`
     per_row: np.ndarray,  # [4 or 0, genes, rows]
-    sums: np.ndarray,  # [genes, 10]
+    values: np.ndarray,  # [genes]
+    gradients: np.ndarray,  # [genes, 3]
+    hessians: np.ndarray,  # [genes, 3, 3]
 ) -> None:
     stride = rows.shape[2]
     etas, mus, logs = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
-    # The zero part's derivatives in log P(0): first, second, and mixed with kappa.
-    firsts, seconds, mixed = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
-    terms = scratch(4, np.float64)
     for row in range(len(genes)):
-        alpha, kappa = max(alphas[row], LEAST_ALPHA), kappas[row]
-        theta = 1.0 / alpha
+        alpha, kappa = max(alphas[row], LEAST_ALPHA), point[row, point.shape[1] - 1]
+        theta, stretch = 1.0 / alpha, exp_and_complement(point[row, point.shape[1] - 2])[0]
         kept, pi = exp_and_complement(-kappa)
-        value = d_eta = d_alpha = d_kappa = eta_eta = eta_alpha = eta_kappa = 0.0
-        alpha_alpha = alpha_kappa = kappa_kappa = 0.0
-        for first in range(0, lengths[genes[row]], TILE):
-            width, start = min(TILE, lengths[genes[row]] - first), genes[row] * 4 * stride + first
-            y, offset = pointer(rows, start), pointer(rows, start + OFFSET * stride)
-            zeros = pointer(rows, start + ZEROS * stride)
-            positives = pointer(rows, start + POSITIVES * stride)
-            if linear.shape[1] == 1:
-                for k in range(width):
-                    etas[k] = linear[row, 0]
+        value = d_eta = d_alpha = d_kappa = eta_eta = eta_tau = eta_kappa = convert(0.0, np.float64)
+        alpha_alpha = alpha_kappa = kappa_kappa = nothing = value
+        for first in range(0, lengths[genes[row]], LANES):
+            size, start = lengths[genes[row]] - first, genes[row] * 4 * stride + first
+            if not first % TILE:  # short loops keep more of the processor busy than one long one
+                for k in range(0, min(size, TILE), LANES):
+                    offset = load(rows, start + OFFSET * stride + k, size - k)
+                    if linear.shape[1] == 1:
+                        eta = convert(linear[row, 0], np.float64)
+                    else:
+                        eta = load(linear, row * stride + first + k, size - k)
+                    eta = where(eta + offset < _LARGEST_LOG_MEAN, eta, _LARGEST_LOG_MEAN - offset)
+                    store(etas, k, LANES, eta)
+                    store(mus, k, LANES, exp_and_complement(eta + offset)[0])
+                for k in range(0, min(size, TILE), LANES):
+                    store(logs, k, LANES, log1p(alpha * load(mus, k, LANES)))
+            y, zeros = load(rows, start, size), load(rows, start + ZEROS * stride, size)
+            positives, k = load(rows, start + POSITIVES * stride, size), first % TILE
+            eta, mu, log_term = load(etas, k, LANES), load(mus, k, LANES), load(logs, k, LANES)
+            log_zero = -theta * log_term
+            value += y * (eta - log_term) + positives * log_zero
+            # The zero part's derivatives in log P(0): first, second, and mixed with kappa.
+            once, twice, mixed = zeros + positives, nothing, nothing
+            if zero_part == PLAIN:
+                value += zeros * log_zero
             else:
-                given = pointer(linear, row * stride + first)
-                for k in range(width):
-                    etas[k] = given[k]
-            for k in range(width):
-                mus[k] = exp_and_complement(min(etas[k] + offset[k], _LARGEST_LOG_MEAN))[0]
-            for k in range(width):
-                logs[k] = log1p(alpha * mus[k])
-                value += y[k] * (min(etas[k], _LARGEST_LOG_MEAN - offset[k]) - logs[k])
-                value -= positives[k] * theta * logs[k]
-            if zero_part == INFLATED:
-                for k in range(width):
-                    firsts[k], seconds[k] = exp_and_complement(-theta * logs[k])
-                for k in range(width):
-                    zero, positive = kept * firsts[k], kept * seconds[k]
-                    log_zero = log(pi + zero) if kappa > 0 else -theta * logs[k]
-                    value += zeros[k] * log_zero - positives[k] * kappa
-                    inverse = 1.0 / (pi + max(zero, _LEAST))
-                    share, rise = 1.0 - pi * inverse, positive * inverse
-                    firsts[k] = zeros[k] * share + positives[k]
-                    seconds[k] = zeros[k] * share * pi * inverse
-                    mixed[k] = -zeros[k] * share * inverse
-                    d_kappa += zeros[k] * rise - positives[k]
-                    kappa_kappa -= zeros[k] * rise * (1.0 + rise)
-            elif zero_part == TRUNCATED:
-                for k in range(width):
-                    zero, positive = exp_and_complement(-theta * logs[k])
-                    positive = max(positive, _LEAST)
-                    value -= positives[k] * log(positive)
-                    firsts[k] = positives[k] / positive
-                    seconds[k], mixed[k] = firsts[k] * zero / positive, 0.0
-            else:
-                for k in range(width):
-                    value -= zeros[k] * theta * logs[k]
-                    firsts[k], seconds[k], mixed[k] = zeros[k] + positives[k], 0.0, 0.0
+                zero, positive = exp_and_complement(log_zero)
+                if zero_part == INFLATED:
+                    zero, positive = kept * zero, kept * positive
+                    value += zeros * (log(pi + zero) if kappa > 0 else log_zero) - positives * kappa
+                    inverse = 1.0 / (pi + where(zero > _LEAST, zero, _LEAST))
+                    share, rise = zeros * (1.0 - pi * inverse), positive * inverse
+                    once, twice, mixed = (
+                        share + positives,
+                        share * pi * inverse,
+                        share * inverse * -1.0,
+                    )
+                    d_kappa += zeros * rise - positives
+                    kappa_kappa -= zeros * rise * (1.0 + rise)
+                else:
+                    positive = where(positive > _LEAST, positive, _LEAST)
+                    value -= positives * log(positive)
+                    once = positives / positive
+                    twice = once * zero / positive
             # `slope` and `bend` are the first and second derivatives of log P(0) in alpha.
-            for k in range(width):
-                damping = 1.0 / (1.0 + alpha * mus[k])
-                damped = mus[k] * damping
-                slope, bend = log_zero_slopes(mus[k], alpha, logs[k], damping)
-                score = y[k] * damping - firsts[k] * damped
-                terms[ETA * TILE + k] = score
-                terms[ETA_ALPHA * TILE + k] = -damped * (score + seconds[k] * slope)
-                terms[ETA_KAPPA * TILE + k] = -damped * mixed[k]
-                curvature = seconds[k] * damped - (firsts[k] + alpha * y[k]) * damping
-                terms[ETA_ETA * TILE + k] = damped * curvature
-                d_alpha += firsts[k] * slope - y[k] * damped
-                alpha_alpha += firsts[k] * bend + seconds[k] * slope * slope
-                alpha_alpha += y[k] * damped * damped
-                alpha_kappa += mixed[k] * slope
-            for k in range(width):
-                d_eta += terms[ETA * TILE + k]
-                eta_alpha += terms[ETA_ALPHA * TILE + k]
-                eta_kappa += terms[ETA_KAPPA * TILE + k]
-                eta_eta += terms[ETA_ETA * TILE + k]
-            for term in range(len(per_row)):
-                out = pointer(per_row, (term * len(genes) + row) * stride + first)
-                for k in range(width):
-                    out[k] = terms[term * TILE + k]
-        out = pointer(sums, row * 10)
-        out[ETA], out[ETA_ALPHA], out[ETA_KAPPA], out[ETA_ETA] = (
-            d_eta,
-            eta_alpha,
-            eta_kappa,
-            eta_eta,
-        )
-        out[VALUE], out[ALPHA], out[KAPPA] = value, d_alpha, d_kappa
-        out[ALPHA_ALPHA], out[ALPHA_KAPPA], out[KAPPA_KAPPA] = alpha_alpha, alpha_kappa, kappa_kappa
+            damping = 1.0 / (1.0 + alpha * mu)
+            damped = mu * damping
+            slope, bend = log_zero_slopes(mu, alpha, log_term, damping)
+            score = y * damping - once * damped
+            by_tau, by_kappa = damped * (score + twice * slope) * -stretch, damped * mixed * -1.0
+            by_eta = damped * (twice * damped - (once + alpha * y) * damping)
+            d_eta, eta_eta = d_eta + score, eta_eta + by_eta
+            eta_tau, eta_kappa = eta_tau + by_tau, eta_kappa + by_kappa
+            d_alpha += once * slope - y * damped
+            alpha_alpha += once * bend + twice * slope * slope + y * damped * damped
+            alpha_kappa += mixed * slope
+            if len(per_row):
+                for term, found in enumerate((score, by_tau, by_kappa, by_eta)):
+                    store(per_row, (term * len(genes) + row) * stride + first, size, found)
+        values[row] = total(value) + gamma[row, 0]
+        gradient, hessian = pointer(gradients, row * 3), pointer(hessians, row * 9)
+        gradient[0], gradient[2] = total(d_eta), total(d_kappa)
+        gradient[1] = stretch * (total(d_alpha) + gamma[row, 1])
+        hessian[0], hessian[8] = total(eta_eta), total(kappa_kappa)
+        hessian[4] = stretch * stretch * (total(alpha_alpha) + gamma[row, 2]) + gradient[1]
+        hessian[1] = hessian[3] = total(eta_tau)
+        hessian[2] = hessian[6] = total(eta_kappa)
+        hessian[5] = hessian[7] = stretch * total(alpha_kappa)
 
 
-@formula
-def _is_direct(y: float) -> bool:
-    """Whether G(y) is summed term by term. A pooled count need not be a whole number."""
-    return (y <= DIRECT_TERMS) & (y == np.rint(y))
+def gamma_terms(histogram: np.ndarray, genes: np.ndarray, alphas: np.ndarray) -> np.ndarray:
+    """[genes, 3]: the sum of G(y) of `maths.nb`, and its two derivatives in alpha.
+
+    `histogram` is [all genes, 2, values]: the positive counts, and how often each occurs.
+    """
+    sums = np.empty((len(genes), 3))
+    _gamma_terms(histogram, genes, alphas, sums)
+    return sums
 
 
 @kernel(writes="sums")
-def add_gamma_terms(
-    histogram: np.ndarray,  # [all genes, 2, values]: positive counts, and how often each occurs
-    genes: np.ndarray,
-    alphas: np.ndarray,
-    sums: np.ndarray,
+def _gamma_terms(
+    histogram: np.ndarray, genes: np.ndarray, alphas: np.ndarray, sums: np.ndarray
 ) -> None:
-    """The part of the NB's log-likelihood that depends on the counts and alpha alone."""
-    direct = scratch(3, np.float64)
+    """Small whole counts are summed term by term, and others from DIRECT_TERMS on by a formula."""
+    k, columns = load(_TERMS, 0, LANES), histogram.shape[2]
     for row in range(len(genes)):
-        alpha = max(alphas[row], LEAST_ALPHA)
-        value = slope = bend = 0.0
-        for k in range(DIRECT_TERMS + 1):
-            direct[3 * k], direct[3 * k + 1], direct[3 * k + 2] = value, slope, bend
-            damped = k / (1.0 + k * alpha)
-            value, slope, bend = value + log1p(k * alpha), slope + damped, bend - damped * damped
-        value = slope = bend = 0.0
-        for column in range(histogram.shape[2]):
-            y, weight = histogram[genes[row], 0, column], histogram[genes[row], 1, column]
-            k = 3 * int(y if _is_direct(y) else DIRECT_TERMS)
-            value += weight * direct[k]
-            slope += weight * direct[k + 1]
-            bend += weight * direct[k + 2]
-        base = gamma_antiderivative(float(DIRECT_TERMS), alpha)
-        ys = pointer(histogram, genes[row] * 2 * histogram.shape[2])
-        for column in range(histogram.shape[2]):
-            rest = gamma_antiderivative(ys[column], alpha)
-            weight = 0.0 if _is_direct(ys[column]) else ys[histogram.shape[2] + column]
-            value += weight * (rest[0] - base[0])
-            slope += weight * (rest[1] - base[1])
-            bend += weight * (rest[2] - base[2])
-        sums[row, VALUE] += value
-        sums[row, ALPHA] += slope
-        sums[row, ALPHA_ALPHA] += bend
+        alpha, counts = max(alphas[row], LEAST_ALPHA), pointer(histogram, genes[row] * 2 * columns)
+        value = slope = bend = above = convert(0.0, np.float64)
+        others = 0.0
+        for first in range(0, columns + LANES, LANES):
+            if first < columns:
+                y = load(counts, first, columns - first)
+                number = load(counts, columns + first, columns - first)
+                whole = convert(where(y < DIRECT_TERMS, y, DIRECT_TERMS), np.int32)
+                is_direct = y == convert(whole, np.float64)
+                direct = mask_bits(is_direct & (absolute(number) > 0))
+                while direct:
+                    at = first + trailing_zeros(direct)
+                    above += where(k < counts[at], convert(counts[columns + at], np.float64), 0.0)
+                    direct &= direct - 1
+                number = where(is_direct, 0.0, number)
+                others += total(number)
+            else:  # the formula's lower end
+                y, number = convert(DIRECT_TERMS, np.float64), convert(-others / LANES, np.float64)
+            if mask_bits(absolute(number) > 0):
+                rest = gamma_antiderivative(y, alpha)
+                value, slope = value + number * rest[0], slope + number * rest[1]
+                bend += number * rest[2]
+        above += where(k < DIRECT_TERMS, convert(others, np.float64), 0.0)
+        damped = k / (1.0 + k * alpha)
+        sums[row, 0] = total(value + above * log1p(k * alpha))
+        sums[row, 1] = total(slope + above * damped)
+        sums[row, 2] = total(bend - above * damped * damped)

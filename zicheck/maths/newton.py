@@ -26,15 +26,19 @@ class Maximum(NamedTuple):
     converged: np.ndarray
 
 
+def empty_derivatives(problems: int, size: int) -> Derivatives:
+    return np.empty(problems), np.empty((problems, size)), np.empty((problems, size, size))
+
+
 def maximise(
     objective: Objective, start: np.ndarray, lower: np.ndarray, upper: np.ndarray, tolerance: float
 ) -> Maximum:
     """Stops where a step would gain less than `tolerance`. Equal bounds fix a parameter."""
     trial = np.clip(start, lower, upper, order="C")
     problems, size = trial.shape
-    shapes = (problems, size), problems, (problems, size), (problems, size, size)
-    point, value, gradient, hessian = map(np.empty, shapes)
-    best = Maximum(point, value, gradient, hessian, np.zeros(problems, bool))
+    best = Maximum(
+        np.empty_like(trial), *empty_derivatives(problems, size), np.zeros(problems, bool)
+    )
     active, radius = np.arange(problems), np.full(problems, _LONGEST_STEP)
     work = np.empty((size + 2, size))
     for evaluation in range(_MAX_EVALUATIONS + 1):
