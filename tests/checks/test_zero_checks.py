@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import anndata
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse, stats
 import zicheck
 from tests import reference
 from tests.reference import make_adata
+from zicheck.checks import group_sums
 from zicheck.checks.zeros import replicate_summary
 from zicheck.passes import block_reader, sampling, scan, strips
 from zicheck.simulator import simulate
@@ -129,6 +131,22 @@ def test_every_table_matches_the_twin(family, as_if_large, monkeypatch):
         if by != "mean":
             per_gene = tables["gene_groups"].query("by == @by and group == @group")
             assert_matches(per_gene, twin(axis=0, where=mask))
+
+
+def test_groups_keep_their_figures_when_cumulants_replace_their_tables(monkeypatch):
+    adata = simulate(3_000, 200, seed=8, means=(0.003, 5))
+    options = {"by": "batch", "held_out": np.random.default_rng(8).random(adata.shape) < 0.3}
+    monkeypatch.setattr(block_reader, "BLOCK_ENTRIES", 200 * 300)
+    results = []
+    for ample in (np.inf, 2_000):  # some groups reach it in one task, some only in both, some never
+        monkeypatch.setattr(group_sums, "ample_variance", partial(np.full_like, fill_value=ample))
+        results.append(zicheck.residuals(adata, **options))
+    binned, summed = (result.tables["groups"] for result in results)
+    assert binned.variance.min() < 2_000 < binned.variance.max() / 4
+    assert binned.variance.between(2_000, 4_000).any()
+    pd.testing.assert_frame_equal(summed, binned, rtol=1e-3, atol=0)
+    binned, summed = (result.summary["held_out"]["held_out"] for result in results)
+    assert summed == pytest.approx(binned, rel=1e-3)
 
 
 @pytest.mark.parametrize(("held_out", "said"), [(0, "all"), (4, "some"), (50, "none")])

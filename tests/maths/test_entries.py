@@ -4,7 +4,8 @@ from scipy import stats
 
 from tests import reference
 from zicheck.maths.count_law import ListedEntries
-from zicheck.maths.entries import log_likelihood, unfold, zero_probabilities
+from zicheck.maths.entries import unfold, zero_probabilities
+from zicheck.maths.small_counts import log_likelihood
 
 MEANS = np.r_[0, 1e-37, 1e-20, np.logspace(-12, 6, 4_000), 1e37]
 THETAS = np.r_[np.logspace(-4, 15, 58), np.inf]
@@ -76,6 +77,6 @@ def test_upper_tails_match_scipy_from_the_centre_to_the_far_end(theta):
     mu = np.exp(rng.uniform(np.log(1e-3), np.log(3e6), 3_001))
     counts = np.ceil(mu + rng.uniform(-3, 9, len(mu)) * np.sqrt(mu + mu**2 / theta)).clip(1)
     law = stats.poisson(mu) if theta == np.inf else stats.nbinom(theta, theta / (theta + mu))
-    entries = ListedEntries.at(np.arange(len(mu)), mu[None], np.full((1, len(mu)), 1 / theta), None)
+    entries = ListedEntries(None, None, mu, np.full(len(mu), 1 / theta), None)
     rtol = 0.02 if theta == np.inf else 1e-3
     np.testing.assert_allclose(entries.upper_tail(counts), law.sf(counts - 1), rtol=rtol)

@@ -24,9 +24,10 @@ class AverageParameters(Accumulator):
         self._sums = np.zeros((2, self._genes))
 
     def add_block(self, block: Block) -> None:
+        cells = np.float64(len(block.library))
         for total, values in zip(self._sums, (block.given.alpha, block.given.pi), strict=True):
             if values is not None:
-                total += values.sum(axis=0, dtype=float) * (len(block.library) / len(values))
+                total += values[0] * cells if len(values) == 1 else values.sum(0, float)
 
     def merge(self, later: Self) -> None:
         self._sums += later._sums
@@ -60,9 +61,9 @@ class CellLikelihood(Accumulator):
     def add_strip(self, strip: Strip) -> None:
         self._loglik[-1] += strip.likelihood.per_cell
         if (held_out := strip.block.held_out_entries) is not None:
-            positions, given = np.flatnonzero(held_out[:, strip.columns]), strip.given
-            entries = ListedEntries.at(positions, given.mean, given.alpha, given.pi)
-            self.of_held_out_entries += entries.log_probability(strip.counts.take(positions)).sum()
+            (cell, gene), given = np.nonzero(held_out[:, strip.columns]), strip.given
+            entries = ListedEntries.at(cell, gene, given.mean, given.alpha, given.pi)
+            self.of_held_out_entries += entries.log_probability(strip.counts[cell, gene]).sum()
 
     def merge(self, later: Self) -> None:
         self._loglik += later._loglik

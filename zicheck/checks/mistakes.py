@@ -9,8 +9,9 @@ from zicheck.blocks import LEAST_GENES_FOR_LIBRARY, DecoderInfo
 from zicheck.errors import InputError
 from zicheck.findings import Finding
 from zicheck.maths.correlation import rank_correlation
-from zicheck.maths.entries import log_likelihood, unfold, zero_probabilities
+from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.margins import narrow
+from zicheck.maths.small_counts import log_likelihood
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import RUN, sample_cells

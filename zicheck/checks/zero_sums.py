@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from zicheck.checks.group_sums import GroupSums
 from zicheck.execution import advance
 from zicheck.maths import gene_zeros, zero_tables
 from zicheck.maths.entries import zero_probabilities
@@ -20,7 +21,6 @@ from zicheck.passes.strips import Block, Strip
 HELD_OUT_PARTS = ("training", "held_out")
 
 _BYTES_PER_GENE_GROUP = 100  # its sums, its row of the table, and what is needed in between
-_NONE_HELD_OUT = np.zeros((0, 0), np.uint8)
 
 
 class ZeroSums(Accumulator):
@@ -30,8 +30,6 @@ class ZeroSums(Accumulator):
     group_replicates: np.ndarray
     _gene_tables: np.ndarray
     _gene_sums: np.ndarray
-    _crossed_tables: np.ndarray  # library bins by mean bins
-    _other_tables: np.ndarray
     _gene_groups: np.ndarray
 
     def __init__(
@@ -45,9 +43,10 @@ class ZeroSums(Accumulator):
     ) -> None:
         self.annotations, self.library_edges = annotations, library_edges
         self.simulated, self._by_cell = simulated, by_cell
+        self._grouped = by_cell or library_edges is not None or bool(run.dataset.held_out.unit)
         self._genes, self._draws, self._seed = len(run.genes), run.draws, run.options.seed
-        self._library_bins = bins_between(library_edges)
-        firsts = np.cumsum([self._library_bins, *(len(each.names) for each in annotations)])
+        sizes = [bins_between(library_edges), *(len(each.names) for each in annotations)]
+        firsts = np.cumsum(sizes)
         self.cell_groups = int(firsts[-1])
         self.first_mean_bin = self.cell_groups + len(HELD_OUT_PARTS)
         codes = [each.codes + first for each, first in zip(annotations, firsts, strict=False)]
@@ -65,8 +64,6 @@ class ZeroSums(Accumulator):
         self._shapes = {
             "_gene_tables": (genes, BINS, 3),
             "_gene_sums": (gene_zeros.ROWS, padded(genes)),
-            "_crossed_tables": (self._library_bins, len(MEAN_BINS), 2, BINS, 4),
-            "_other_tables": (groups, 2, BINS, 4),
             "_gene_groups": (3, self.cell_groups * by_gene_and_group, padded(genes)),
             "gene_replicates": (replicates, genes),
             "group_replicates": (replicates, groups),
@@ -74,18 +71,20 @@ class ZeroSums(Accumulator):
 
     @property
     def nbytes(self) -> int:
-        return 8 * sum(map(math.prod, self._shapes.values()))
+        groups = GroupSums.nbytes(self.first_mean_bin + len(MEAN_BINS))
+        return groups + 8 * sum(map(math.prod, self._shapes.values()))
 
     def start(self) -> None:
         for name, shape in self._shapes.items():
             setattr(self, name, aligned_zeros(*shape))
-        self._cell_sums: list[np.ndarray] = []
+        by_mean = self.library_edges is not None
+        self.groups = GroupSums(self.cell_groups, self.first_mean_bin, by_mean, self._by_cell)
         self.impossible_counts = 0  # positive where P(0) is 1
 
     def merge(self, later: Self) -> None:
         for name in self._shapes:
             getattr(self, name).__iadd__(getattr(later, name))
-        self._cell_sums += later._cell_sums
+        self.groups.merge(later.groups)
         self.impossible_counts += later.impossible_counts
 
     def gene_tables(self, genes: slice) -> np.ndarray:
@@ -102,33 +101,23 @@ class ZeroSums(Accumulator):
         return self._gene_sums[gene_zeros.MEANS, : self._genes]
 
     @property
-    def group_tables(self) -> np.ndarray:
-        """[groups, 2, BINS, 4]: of the positive counts, then of the zeros."""
-        tables = self._other_tables.copy()
-        tables[: self._library_bins] = self._crossed_tables.sum(axis=1)
-        tables[self.first_mean_bin :] = self._crossed_tables.sum(axis=0)
-        return tables
-
-    @property
     def gene_groups(self) -> np.ndarray:
         """Observed zeros, expected zeros and variance, each [cell groups, genes]."""
         return self._gene_groups[..., : self._genes]
-
-    @property
-    def cell_moments(self) -> np.ndarray:
-        """Expected zeros and variance, each [cells]."""
-        return np.concatenate(self._cell_sums).T
 
     def add_block(self, block: Block) -> None:
         self._groups = self._codes[block.span.cells]
         if self.library_edges is not None:
             bins = np.searchsorted(self.library_edges, block.library)
             self._groups = np.column_stack([bins.astype(np.int32), self._groups])
-        if self._by_cell:
-            self._cell_sums.append(np.zeros((len(block.library), 2)))
-        cells, column = np.nonzero(self._groups < self._gene_groups.shape[1])
-        order = np.argsort(groups := self._groups[cells, column], stable=True)
-        self._members = cells[order], groups[order]
+        order = np.argsort(self._groups, axis=None, stable=True)
+        cells, groups = order // max(self._groups.shape[1], 1), self._groups.take(order).astype(int)
+        self.groups.start_block(len(block.library), cells, groups)
+        by_gene = np.searchsorted(groups, self._gene_groups.shape[1])
+        self._members = cells[:by_gene], groups[:by_gene]
+
+    def end_block(self, block: Block) -> None:
+        self.groups.end_block()
 
     def add_strip(self, strip: Strip) -> None:
         block, first = strip.block, strip.columns.start
@@ -139,26 +128,12 @@ class ZeroSums(Accumulator):
         ):
             certain_zero = (folded == 0) & np.signbit(folded)
             self.impossible_counts += int(np.count_nonzero(certain_zero & (strip.counts > 0)))
-        held_out = _NONE_HELD_OUT
-        if block.held_out_entries is not None:
-            held_out = block.held_out_entries[:, strip.columns].astype(np.uint8)
-        if self._groups.size or held_out.size:
-            zero_tables.tally_groups(
-                strip.counts,
-                strip.mean,
-                folded,
-                self._groups,
-                held_out,
-                self.cell_groups,
-                self._crossed_tables,
-                self._other_tables,
-            )
+        if self._grouped:
+            self.groups.add_strip(strip, folded)
         if self._gene_groups.size:
             zero_tables.tally_gene_groups(
                 strip.counts, folded, *self._members, first, self._gene_groups
             )
-        if self._by_cell:
-            zero_tables.tally_cells(folded, self._cell_sums[-1])
 
     def _entry_labels(self, strip: Strip) -> tuple[np.ndarray, np.ndarray]:
         """For the groupings of entries: each entry's label, and the group of label 0."""

@@ -11,8 +11,9 @@ import pandas as pd
 from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.zero_sums import HELD_OUT_PARTS, ZeroSums
 from zicheck.maths.entries import unfold, zero_probabilities
+from zicheck.maths.group_zeros import ENTRIES, RESIDUALS, UNCERTAIN, ZEROS
 from zicheck.maths.zero_law import ZeroLaw
-from zicheck.maths.zero_tables import FIRST, NUMBER, RESIDUAL, zero_moments
+from zicheck.maths.zero_tables import zero_moments
 from zicheck.passes.groups import MEAN_BINS, Grouping, bin_numbers
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
@@ -57,13 +58,13 @@ def _zero_columns(
     simulated: bool,
     tables: np.ndarray,
     observed: np.ndarray,
+    entries: np.ndarray | int,
     posterior_replicates: np.ndarray,
     stream: int,  # of random numbers
 ) -> tuple[Columns, np.ndarray]:
     """The columns for some tables of P(0), and the last batch of replicates drawn for them."""
     columns = discrepancy(observed, *zero_moments(tables))
-    entries = np.maximum(tables[..., NUMBER].sum(axis=1), 1)
-    columns["excess_points"] = 100 * (observed - columns["expected_zeros"]) / entries
+    columns["excess_points"] = 100 * (observed - columns["expected_zeros"]) / np.maximum(entries, 1)
     if run.draws:
         tails, batches = np.full((2, len(tables)), np.nan), iter([posterior_replicates.T])
     else:
@@ -93,7 +94,7 @@ class ZeroChecks:
             some = slice(start, start + _GENES_AT_ONCE)
             tables, drawn = sums.gene_tables(some), sums.gene_replicates[:, some]
             columns, _ = _zero_columns(
-                run, sums.simulated, tables, observed[some], drawn, 2 + start
+                run, sums.simulated, tables, observed[some], run.cells, drawn, 2 + start
             )
             return columns, tables.sum(axis=0)
 
@@ -137,22 +138,19 @@ class ZeroChecks:
         return unfold(zero_probabilities(mean.astype(np.float32), alpha, pi).folded)[0]
 
     def _group_checks(self, groups: np.ndarray) -> Columns:
-        both = self.sums.group_tables[groups]
-        tables, observed = both.sum(axis=1), both[:, 1, :, NUMBER].sum(axis=1)
-        drawn = self.sums.group_replicates[:, groups]
-        uncertain = tables[..., FIRST] > 0
-        number, residuals = (tables[..., [NUMBER, RESIDUAL]] * uncertain[..., None]).sum(axis=1).T
+        sums, tables = self.sums.groups.sums[groups].T, self.sums.groups.tables(groups)
+        drawn, simulated = self.sums.group_replicates[:, groups], self.sums.simulated
         return {
-            "entries": tables[..., NUMBER].sum(axis=1).astype(np.int64),
-            **_zero_columns(self.run, self.sums.simulated, tables, observed, drawn, 1)[0],
-            "mean_residual": residuals / np.where(number, number, np.nan),
+            "entries": sums[ENTRIES].astype(np.int64),
+            **_zero_columns(self.run, simulated, tables, sums[ZEROS], sums[ENTRIES], drawn, 1)[0],
+            "mean_residual": sums[RESIDUALS] / np.where(sums[UNCERTAIN], sums[UNCERTAIN], np.nan),
         }
 
     def groups(self) -> Columns:
         first = self.sums.first_mean_bin
         numbers = np.r_[first : first + len(MEAN_BINS), : self.sums.cell_groups]
         labels = np.array([("mean", name) for name in MEAN_BINS] + self._labels(), dtype=object)
-        used = self.sums.group_tables[numbers, ..., NUMBER].any(axis=(1, 2))
+        used = self.sums.groups.sums[numbers, ENTRIES] > 0
         by, group = labels[used].T
         return {"by": by, "group": group, **self._group_checks(numbers[used])}
 
@@ -184,7 +182,7 @@ class ZeroChecks:
         return {
             "cell": self.run.dataset.cells,
             "library": self.margins.library,
-            **discrepancy(cells.observed_zeros, *self.sums.cell_moments),
+            **discrepancy(cells.observed_zeros, *self.sums.groups.cell_moments),
             "loglik": cells.loglik,
             "held_out": np.full(self.run.cells, None) if held_out is None else held_out,
         }
@@ -193,10 +191,11 @@ class ZeroChecks:
         """The summary's `zeros`, `simulation`, `loglik_per_cell` and `held_out`."""
         drawn = self.sums.gene_replicates.sum(axis=1, keepdims=True)
         observed = genes["observed_zeros"].sum(keepdims=True)
+        entries = self.run.cells * len(self.run.genes)
         total, replicates = _zero_columns(
-            self.run, self.sums.simulated, self.whole_table, observed, drawn, 0
+            self.run, self.sums.simulated, self.whole_table, observed, entries, drawn, 0
         )
-        total["entries"] = [self.run.cells * len(self.run.genes)]
+        total["entries"] = [entries]
         from_average = genes["expected_zeros_from_average"].sum()
         summary: dict[str, Any] = {
             "zeros": _zeros(total, 0) | {"expected_from_average": from_average}

@@ -29,6 +29,7 @@ _SHARED = (
     "pooling.py",
     "entries.py",
     "zero_tables.py",
+    "small_counts.py",
 )
 _lock = threading.Lock()
 
@@ -47,21 +48,24 @@ def kernel(writes: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
         @functools.wraps(function)
         def call(*arguments: Any) -> Any:
-            key = tuple(getattr(argument, "dtype", type(argument)) for argument in arguments)
-            if key not in compiled:
+            key: list[Any] = []
+            given = list(arguments)
+            for at, each in enumerate(arguments):
+                if isinstance(each, np.ndarray):
+                    key.append((each.dtype, each.ndim))
+                    given[at] = each if written[at] else np.ascontiguousarray(each)
+                else:
+                    key.append(type(each))
+            if (found := compiled.get(tuple(key))) is None:
                 with _lock:
-                    if key not in compiled:
-                        compiled[key] = _compile(function, tuple(map(_type, arguments, written)))
-            return compiled[key](*map(_contiguous, arguments, written))
+                    signature = tuple(map(_type, arguments, written))
+                    found = compiled.get(tuple(key)) or _compile(function, signature)
+                    compiled[tuple(key)] = found
+            return found(*given)
 
         return call
 
     return decorate
-
-
-def _contiguous(argument: Any, written: bool) -> Any:
-    copied = isinstance(argument, np.ndarray) and not written
-    return np.ascontiguousarray(argument) if copied else argument
 
 
 def _type(argument: Any, written: bool) -> Any:

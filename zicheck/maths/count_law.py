@@ -8,6 +8,7 @@ from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import exp_and_complement, log, log1p
 from zicheck.maths.lanes import LANES, absolute, load, mask_bits, store, where
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
+from zicheck.maths.simd import pointer
 
 _LEAST_TAIL_ALPHA = 1e-10  # nearer to the Poisson, the continued fraction loses its digits
 _TAIL_TOLERANCE, _MOST_TERMS = 1e-6, 100_000
@@ -22,25 +23,18 @@ class ListedEntries(NamedTuple):
 
     @classmethod
     def at(
-        cls, positions: np.ndarray, mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None
+        cls,
+        cell: np.ndarray,
+        gene: np.ndarray,
+        mean: np.ndarray,
+        alpha: np.ndarray,
+        pi: np.ndarray | None,
     ) -> Self:
-        """From positions in the flattened block."""
-        cell = positions // mean.shape[1]
-        gene = positions - cell * mean.shape[1]
+        """From a block's parameters."""
+        extra = None if pi is None else values_at(pi, cell, gene)
+        return cls(cell, gene, values_at(mean, cell, gene), values_at(alpha, cell, gene), extra)
 
-        def taken(values: np.ndarray) -> np.ndarray:
-            return values.take(gene if len(values) == 1 else positions).astype(float, copy=False)
-
-        return cls(cell, gene, taken(mean), taken(alpha), None if pi is None else taken(pi))
-
-    @classmethod
-    def joined(cls, parts: list["ListedEntries"]) -> Self:
-        *fields, pis = zip(*parts, strict=True)
-        cell, gene, mean, alpha = map(np.concatenate, fields)
-        return cls(cell, gene, mean, alpha, None if pis[0] is None else np.concatenate(pis))
-
-    def only(self, mask: np.ndarray) -> "ListedEntries":
-        kept = slice(None) if mask.all() else np.flatnonzero(mask)
+    def only(self, kept: np.ndarray) -> "ListedEntries":
         pi = None if self.pi is None else self.pi[kept]
         return ListedEntries(
             self.cell[kept], self.gene[kept], self.mean[kept], self.alpha[kept], pi
@@ -48,7 +42,7 @@ class ListedEntries(NamedTuple):
 
     def log_probability(self, counts: np.ndarray) -> np.ndarray:
         loglik = np.empty(len(counts))
-        _log_probability(counts.astype(float), self.mean, self.alpha, loglik)
+        _log_probability(counts.astype(float, copy=False), self.mean, self.alpha, loglik)
         if self.pi is None:
             return loglik
         zeros = np.flatnonzero(counts == 0)
@@ -64,6 +58,20 @@ class ListedEntries(NamedTuple):
         _log_probability(counts, self.mean, alpha, tails)
         _upper_tail(counts, self.mean, alpha, tails)
         return tails if self.pi is None else tails * (1 - self.pi)
+
+
+def values_at(values: np.ndarray, cell: np.ndarray, gene: np.ndarray) -> np.ndarray:
+    """In float64, from cells × genes, or from 1 × genes where all cells share the values."""
+    taken = np.empty(len(cell))
+    _take(values, cell, gene, taken)
+    return taken
+
+
+@kernel(writes="taken")
+def _take(values: np.ndarray, cell: np.ndarray, gene: np.ndarray, taken: np.ndarray) -> None:
+    stride = values.shape[1] if len(values) > 1 else 0
+    for k in range(len(taken)):
+        taken[k] = pointer(values, cell[k] * stride + gene[k])[0]
 
 
 @formula

@@ -9,13 +9,24 @@ steps of the logarithm.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import log
+from zicheck.maths.lanes import (
+    LANES,
+    convert,
+    load,
+    mask_bits,
+    store,
+    store_records,
+    swap_bits,
+    where,
+)
 from zicheck.maths.pooling import put_row
-from zicheck.maths.simd import find_flags, pointer, reinterpret, scratch
+from zicheck.maths.simd import list_bits, pointer, prefetch, reinterpret, scratch
 
 DOUBLINGS, BINS = 24, 96  # of the mean, for each count that has records
 MOST_CELLS = 2**16  # that a record has room for
@@ -26,14 +37,8 @@ _POSITIONS = 2**_POSITION_BITS
 _NUMBER_SHIFT, _SQUARE_SHIFT, _SQUARE_UNITS = 26, 43, 124  # of a record
 _MEAN_BITS, _MEAN_DROPPED, _COUNT_DROPPED = 18, 11, 4  # a listed mean is rounded by up to 0.012%
 _ONE, _LEAST_MEAN = np.array([1, 2.0**-34], np.float32).view(np.int32).tolist()
-_GENES_AT_ONCE, _CELLS_AT_ONCE = 64, 16
-
-_FROM_MIDDLE = (np.arange(_POSITIONS) + 0.5) / _POSITIONS - 0.5
-_SQUARES = np.rint(_SQUARE_UNITS * _FROM_MIDDLE**2).astype(np.int64)
-# What an entry adds to its record, by its position plus 1. The first is for entries not tallied.
-_INCREMENTS = np.append(
-    0, np.arange(_POSITIONS) + (1 << _NUMBER_SHIFT) + (_SQUARES << _SQUARE_SHIFT)
-)
+_SQUARE_AT_EDGE = (_POSITIONS - 1) ** 2 * _SQUARE_UNITS // 4 + _POSITIONS**2 // 2  # and rounding
+_GENES_AT_ONCE, _CELLS_AT_ONCE = 32, 16
 
 
 def first_bin_bits(lowest_mean: np.ndarray) -> np.ndarray:
@@ -53,43 +58,60 @@ def tally_entries(
 ) -> int:
     """Returns the number of entries listed."""
     cells, genes = mean.shape
-    slots, positions = scratch(4, np.int32), scratch(4, np.int32)
-    flags, found = scratch(4, np.uint8), scratch(4, np.int32)
-    begins, sizes, bases = scratch(1, np.int32), scratch(1, np.int32), scratch(1, np.int32)
-    increments, out, done = pointer(_INCREMENTS, 0), pointer(listed, 0), 0
-    top = np.int32((BINS << _BIN_SHIFT) - 1)
+    slots, additions = scratch(2, np.int32), scratch(2, np.int64)
+    begins, recorded = scratch(1, np.int32), scratch(1, np.int32)
+    found = scratch(2, np.int32)
+    out, done = pointer(listed, 0), 0
     for first in range(0, genes, _GENES_AT_ONCE):
         width, gene = min(_GENES_AT_ONCE, genes - first), first_gene + first
         sums = pointer(records, starts[gene])
-        for k in range(width):
-            begins[k], bases[k] = starts[gene + k] - starts[gene], lowest[gene + k]
-            sizes[k] = (starts[gene + k + 1] - starts[gene + k]) // BINS
-        for top_cell in range(0, cells, _CELLS_AT_ONCE):
-            height, corner = min(_CELLS_AT_ONCE, cells - top_cell), top_cell * genes + first
-            for k in range(height * _GENES_AT_ONCE if width < _GENES_AT_ONCE else 0):
-                slots[k] = positions[k] = flags[k] = 0
-            for cell in range(height):
-                y, mu = pointer(counts, corner + cell * genes), pointer(mean, corner + cell * genes)
-                at = cell * _GENES_AT_ONCE
-                for k in range(width):
-                    count, given = np.int32(y[k]), np.float32(mu[k])
-                    bits = np.int32(reinterpret(given, np.int32) - bases[k])
-                    inside = (count < sizes[k]) & (bits <= top) & ((bits >= 0) | (count == 0))
-                    step = np.int32(min(max(bits, np.int32(0)), top))
-                    row = np.int32(count * BINS) if inside else np.int32(0)
-                    position = np.int32((step >> _BIN_SHIFT - _POSITION_BITS & _POSITIONS - 1) + 1)
-                    slots[at + k] = begins[k] + row + (step >> _BIN_SHIFT)
-                    positions[at + k] = position if inside & (given > 0) else 0
-                    flags[at + k] = (not inside) & (given > 0)
-            for at in range(0, height * _GENES_AT_ONCE, 8):
-                for k in range(8):
-                    sums[np.uint32(slots[at + k])] += increments[np.uint32(positions[at + k])]
-            for place in range(find_flags(flags, height * _GENES_AT_ONCE, found)):
-                column = found[place] & (_GENES_AT_ONCE - 1)
-                entry = corner + found[place] // _GENES_AT_ONCE * genes + column
-                out[done] = _pack(gene + column, pointer(counts, entry)[0], pointer(mean, entry)[0])
+        for k in range(_GENES_AT_ONCE):
+            begins[k] = starts[gene + min(k, width)] - starts[gene]
+            recorded[k] = (starts[gene + min(k + 1, width)] - starts[gene] - begins[k]) // BINS
+        # Meanwhile the next genes' records are fetched, a cache line for each set of lanes.
+        ahead = starts[gene + width] - starts[gene]
+        end = starts[min(gene + 2 * width, len(starts) - 1)] - starts[gene]
+        for top in range(0, cells, _CELLS_AT_ONCE):
+            filled = number = 0
+            for cell in range(top, min(top + _CELLS_AT_ONCE, cells)):
+                for k in range(0, width, LANES):
+                    entry, size = cell * genes + first + k, width - k
+                    prefetch(pointer(mean, entry), 2 * _CELLS_AT_ONCE * genes)
+                    prefetch(pointer(counts, entry), 2 * _CELLS_AT_ONCE * genes)
+                    count = convert(load(counts, entry, size), np.int32)
+                    given = convert(load(mean, entry, size), np.float32)
+                    bits = swap_bits(given) - load(lowest, gene + k, size)
+                    bits = where(count == 0, where(bits > 0, bits, 0), bits)
+                    inside = (bits >= 0) & (bits < BINS << _BIN_SHIFT)
+                    inside &= count < load(recorded, k, LANES)
+                    slot = where(inside, count * BINS + (bits >> _BIN_SHIFT), 0)
+                    store(slots, filled, LANES, load(begins, k, LANES) + slot)
+                    store_records(additions, filled, _addition(bits, inside & (given > 0)))
+                    outside = mask_bits(given > 0) & ~mask_bits(inside)
+                    number = list_bits(outside, size, entry - top * genes, found, number)
+                    filled += LANES
+            for at in range(0, filled, LANES):
+                for _ in range(2):
+                    prefetch(sums, ahead)
+                    ahead = min(ahead + 8, end)
+                for k in range(LANES):
+                    sums[np.uint32(slots[at + k])] += additions[at + k]
+            for k in range(number):
+                entry = top * genes + found[k]
+                own = first_gene + np.int64(np.uint32(found[k]) % np.uint32(genes))
+                out[done] = _pack(own, pointer(counts, entry)[0], pointer(mean, entry)[0])
                 done += 1
     return done
+
+
+@formula
+def _addition(bits: Any, tallied: Any) -> tuple[Any, Any]:
+    """What entries add to their records: the lower and the upper 32 bits."""
+    position = bits >> _BIN_SHIFT - _POSITION_BITS & _POSITIONS - 1
+    # The distance from the middle is (position - (_POSITIONS - 1) / 2) / _POSITIONS.
+    square = (position - (_POSITIONS - 1)) * position * _SQUARE_UNITS + _SQUARE_AT_EDGE
+    upper = square >> 2 * _POSITION_BITS << _SQUARE_SHIFT - 32
+    return where(tallied, position | 1 << _NUMBER_SHIFT, 0), where(tallied, upper, 0)
 
 
 @formula

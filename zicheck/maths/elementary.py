@@ -25,7 +25,7 @@ class _Format(NamedTuple):
     expm1: tuple[float, ...]  # the series of (exp(x) - 1) / x
 
 
-def _format(real: Any, log_terms: int, exp_terms: int) -> _Format:
+def _format(real: Any, atanh: tuple[float, ...], expm1: tuple[float, ...]) -> _Format:
     def bits(value: float) -> int:
         return int(real(value).view(f"i{real().itemsize}"))
 
@@ -37,12 +37,22 @@ def _format(real: Any, log_terms: int, exp_terms: int) -> _Format:
         shifter_bits=bits(2.0**digits),
         lift=bits(1) - bits(math.sqrt(0.5)),
         least_power=(1 - bias) * _LN2 + 0.3,
-        atanh=tuple(2 / (2 * k + 1) for k in range(log_terms)),
-        expm1=tuple(1 / math.factorial(k) for k in range(1, exp_terms + 1)),
+        atanh=atanh,
+        expm1=expm1,
     )
 
 
-_SINGLE, _DOUBLE = _format(np.float32, 5, 7), _format(np.float64, 8, 10)
+# Chebyshev interpolants, within 2e-8. They are a term shorter than the Taylor series would be.
+_SINGLE = _format(
+    np.float32,
+    (2.0, 0.66666815, 0.39974851, 0.29924391),
+    (1.0, 0.5, 0.16666505, 0.041666465, 0.0083691485, 0.0013933641),
+)
+_DOUBLE = _format(
+    np.float64,
+    tuple(2 / (2 * k + 1) for k in range(8)),
+    tuple(1 / math.factorial(k) for k in range(1, 11)),
+)
 
 
 @formula

@@ -20,16 +20,17 @@ from zicheck.maths.lanes import (
     swap_bits,
     where,
 )
-from zicheck.maths.simd import list_bits, pointer, scratch
+from zicheck.maths.simd import list_bits, pointer, prefetch, scratch
 from zicheck.maths.zero_tables import BINS, FIRST, NUMBER, SECOND, SIDE, bin_of
 
-# The rows of the sums: powers 0 to 4 of each side, and two that also cover the binned entries.
+# The rows of the sums: powers 0 to 4 of each side. The others also cover the binned entries: the
+# means, the variance, and s on each side.
 _POWERS = 5
-MEANS, _VARIANCE, ROWS = 2 * _POWERS, 2 * _POWERS + 1, 2 * _POWERS + 2
+MEANS, _VARIANCE, _ALL_FIRST, ROWS = (2 * _POWERS + row for row in (0, 1, 2, 4))
 
 # Four cumulants are enough once the variance is large, or if no few entries dominate a side.
 _AMPLE_VARIANCE = 100.0
-_AMPLE_EVENNESS = 100.0  # sum(s) / sum(s⁴)^(1/4), which 460 equal entries reach
+_AMPLE_EVENNESS = 100.0  # sum(s) / sum(s⁴ of the unbinned)^(1/4); 460 equal entries reach it
 _NEGLIGIBLE = 1e-9  # the fourth power of a smaller s underflows in float32
 _CELLS_AT_ONCE = 32  # summed in the probabilities' own type; those sums are added in float64
 
@@ -50,12 +51,14 @@ def tally_genes(
     certain = 0
     for gene in range(0, genes, LANES):
         size, column = genes - gene, first_gene + gene
-        for row in range(ROWS):
+        for row in range(MEANS + 1):
             store(block, row * LANES, LANES, 0.0)
         for top in range(0, cells, _CELLS_AT_ONCE):
-            for row in range(ROWS):
+            for row in range(MEANS + 1):
                 store(short, row * LANES, LANES, 0.0)
             for cell in range(top, min(top + _CELLS_AT_ONCE, cells)):
+                prefetch(pointer(folded, cell * genes + gene), _CELLS_AT_ONCE * genes)
+                prefetch(pointer(mean, cell * genes + gene), _CELLS_AT_ONCE * genes)
                 value = load(folded, cell * genes + gene, size)
                 high = swap_bits(value) < 0
                 certain |= mask_bits(high & (value == 0))
@@ -68,17 +71,19 @@ def tally_genes(
                     add_to(short, (side * _POWERS + 2) * LANES, s * s)
                     add_to(short, (side * _POWERS + 3) * LANES, s * s * s)
                     add_to(short, (side * _POWERS + 4) * LANES, (s * s) * (s * s))
-            for row in range(ROWS):
+            for row in range(MEANS + 1):
                 add_to(block, row * LANES, load(short, row * LANES, LANES))
         store(block, 0, LANES, cells - load(block, _POWERS * LANES, LANES))
 
         stride, uneven = sums.shape[1], convert(0.0, np.float64) > 0
         add_to(sums, MEANS * stride + column, load(block, MEANS * LANES, LANES))
-        for row in range(1, 2 * _POWERS, _POWERS):
+        for side in range(2):
+            row, all_first = side * _POWERS + 1, (_ALL_FIRST + side) * stride + column
             first, fourth = load(block, row * LANES, LANES), load(block, (row + 3) * LANES, LANES)
             add_to(sums, _VARIANCE * stride + column, first - load(block, (row + 1) * LANES, LANES))
-            first += load(sums, row * stride + column, LANES)
+            add_to(sums, all_first, first)
             fourth += load(sums, (row + 3) * stride + column, LANES)
+            first = load(sums, all_first, LANES)
             uneven |= first < _AMPLE_EVENNESS * square_root(square_root(fourth))
         narrow = load(sums, _VARIANCE * stride + column, LANES) < _AMPLE_VARIANCE
         to_bin = (uneven & narrow) | (convert(bin_all, np.int32) > 0)

@@ -77,6 +77,8 @@ def cast(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any
         return (builder.fpext if target == types.float64 else builder.fptrunc)(value, vector)
     if source in types.real_domain:
         return builder.fptosi(value, vector)
+    if source == types.boolean:
+        return builder.select(value, vector([vector.element(1)] * LANES), vector(None))
     if target in types.real_domain:
         return (builder.sitofp if source in types.signed_domain else builder.uitofp)(value, vector)
     return builder.zext(value, vector)
@@ -85,6 +87,12 @@ def cast(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _add(builder: Any, kind: Any, first: Any, second: Any) -> Any:
+    if kind.dtype in types.real_domain:
+        return builder.fadd(first, second, flags=_FUSED)
+    return builder.add(first, second)
 
 
 def _suffix(kind: Lanes) -> str:
@@ -200,7 +208,7 @@ def total(_: Any, values: Any) -> Any:
         sums = arguments[0]
         while (half := sums.type.count // 2) > 0:
             parts = (_shuffle(builder, sums, sums, [*range(at, at + half)]) for at in (0, half))
-            sums = builder.fadd(*parts, flags=_FUSED)
+            sums = _add(builder, values, *parts)
         return builder.extract_element(sums, cgutils.int32_t(0))
 
     return values.dtype(values), build
@@ -269,7 +277,7 @@ def add_to(_: Any, memory: Any, position: Any, values: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = cast(context, builder, arguments[2], values, Lanes(memory.dtype))
         address = _address(context, builder, memory, arguments, vector.type)
-        added = builder.fadd(builder.load(address, align=1), vector, flags=_FUSED)
+        added = _add(builder, memory, builder.load(address, align=1), vector)
         builder.store(added, address, align=1)
         return context.get_dummy_value()
 
@@ -277,15 +285,31 @@ def add_to(_: Any, memory: Any, position: Any, values: Any) -> Any:
 
 
 @intrinsic
-def store_records(_: Any, memory: Any, position: Any, fields: Any) -> Any:
-    """For a tuple of four lanes: a record of four numbers for each lane, side by side."""
+def add_where(_: Any, mask: Any, memory: Any, position: Any, values: Any) -> Any:
+    """`add_to` for the lanes of the mask alone."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first, second, third, fourth = cgutils.unpack_tuple(builder, arguments[2])
-        both = [*range(2 * LANES)]
-        halves = _shuffle(builder, first, second, both), _shuffle(builder, third, fourth, both)
-        order = [field * LANES + lane for lane in range(LANES) for field in range(4)]
-        records = _shuffle(builder, *halves, order)
+        vector = cast(context, builder, arguments[3], values, Lanes(memory.dtype))
+        address = _address(context, builder, memory, arguments[1:], vector.type)
+        held = builder.load(address, align=1)
+        added = builder.select(arguments[0], _add(builder, memory, held, vector), held)
+        builder.store(added, address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(mask, memory, types.int64, values), build
+
+
+@intrinsic
+def store_records(_: Any, memory: Any, position: Any, fields: Any) -> Any:
+    """For a tuple of two or four lanes: a record of as many numbers for each lane, side by side."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = cgutils.unpack_tuple(builder, arguments[2])
+        if len(halves) == 4:
+            both = [*range(2 * LANES)]
+            halves = [_shuffle(builder, halves[at], halves[at + 1], both) for at in (0, 2)]
+        order = [field * LANES + lane for lane in range(LANES) for field in range(len(fields))]
+        records = _shuffle(builder, halves[0], halves[1], order)
         address = _address(context, builder, memory, arguments, records.type)
         builder.store(records, address, align=1)
         return context.get_dummy_value()

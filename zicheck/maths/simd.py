@@ -1,5 +1,6 @@
 """Pointers, scratch and vector instructions for the kernels' inner loops."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -19,12 +20,19 @@ _CACHE_LINE = 64
 _FUSED = ("contract",)
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Zeros whose records do not straddle cache lines."""
-    size = math.prod(shape)
-    memory = np.zeros(size + _CACHE_LINE // 8)
-    start = -memory.ctypes.data % _CACHE_LINE // 8
-    return memory[start : start + size].reshape(shape)
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts a cache line, so that its lanes and records do not straddle two."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def aligned_zeros(*shape: int, dtype: Any = np.float64) -> np.ndarray:
+    return _aligned(np.zeros, shape, dtype)
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    memory = allocate(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))  # quicker than `.ctypes`
+    return np.ndarray(shape, dtype, memory, -address % _CACHE_LINE)
 
 
 @intrinsic(prefer_literal=True)
@@ -95,6 +103,11 @@ def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, value: Any) -> Any:
+    return value(value), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
+
+
+@intrinsic
 def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
     """Estrin's scheme, unrolled: its chains are shorter than Horner's. The constant is first."""
     kind = x if isinstance(x, Lanes) else coefficients.dtype
@@ -111,34 +124,6 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> Any:
         return terms[0]
 
     return kind(kind, coefficients), build
-
-
-@intrinsic
-def flag_bits(_: Any, flags: Any, start: Any) -> Any:
-    """A bit for each of 64 bytes that is not 0: a loop then visits only the few that are set."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), 64)
-        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
-        is_set = builder.icmp_unsigned("!=", builder.load(address, align=1), vector(None))
-        return builder.bitcast(is_set, ir.IntType(64))
-
-    return types.int64(flags, types.int64), build
-
-
-@formula
-def find_flags(flags: Any, size: int, found: Any) -> int:
-    """Lists the set bytes of scratch[:size], and returns their number."""
-    number = 0
-    for start in range(0, size, 64):
-        bits = flag_bits(flags, start)
-        if size - start < 64:
-            bits &= (1 << (size - start)) - 1
-        while bits:
-            found[number] = start + trailing_zeros(bits)
-            bits &= bits - 1
-            number += 1
-    return number
 
 
 @formula

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from zicheck.maths.compiler import kernel
 from zicheck.maths.lanes import LANES, convert, load, store, where
-from zicheck.maths.simd import TILE, pointer, prefetch, scratch
+from zicheck.maths.simd import TILE, aligned_empty, aligned_zeros, pointer, prefetch, scratch
 
 _ROWS_AHEAD = 6
 
@@ -14,7 +14,7 @@ def strip_of(block: np.ndarray, columns: slice) -> np.ndarray:
     """Twice as quick as NumPy's copy, which waits for memory at the start of every row."""
     if columns.stop - columns.start == block.shape[1]:
         return block
-    strip = np.empty((len(block), columns.stop - columns.start), block.dtype)
+    strip = aligned_empty((len(block), columns.stop - columns.start), block.dtype)
     first = columns.start * block.itemsize // 2
     _copy(np.ascontiguousarray(block).view(np.uint16), first, strip.view(np.uint16))
     return strip
@@ -23,7 +23,7 @@ def strip_of(block: np.ndarray, columns: slice) -> np.ndarray:
 def dense_strips(counts: csr_array, width: int, largest: int) -> list[np.ndarray]:
     """Strips whose `width` is a power of 2; in 16 bits if the counts fit, which is quicker."""
     cells, genes = counts.shape
-    flat = np.zeros(cells * genes, np.uint16 if largest < 2**16 else np.int32)
+    flat = aligned_zeros(cells * genes, dtype=np.uint16 if largest < 2**16 else np.int32)
     _fill(counts.indptr, counts.indices, counts.data, genes, width, flat)
     return [
         part.reshape(cells, -1)

@@ -20,7 +20,7 @@ _DRAWS_AT_ONCE = 2**20
 
 
 class ZeroLaw:
-    """For tables [units, BINS, 4]. A bin becomes two binomials with its mean and variance."""
+    """For tables [units, BINS, 3]. A bin becomes two binomials with its mean and variance."""
 
     def __init__(self, tables: np.ndarray) -> None:
         self.mean, self.variance = zero_moments(tables)

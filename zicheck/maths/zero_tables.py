@@ -17,29 +17,25 @@ from zicheck.maths.lanes import (
     add_to,
     convert,
     load,
-    square_root,
-    store,
-    store_records,
     swap_bits,
-    total,
     where,
 )
-from zicheck.maths.simd import add_record, pointer, scratch
+from zicheck.maths.simd import pointer, scratch
 
 SIDE = 48  # bins on each side of P(0) = 1/2, in nearly equal steps of the fourth root of s
 BINS = 2 * SIDE  # bin 0 is for P(0) = 0, and bin SIDE for P(0) = 1
-NUMBER, FIRST, SECOND, RESIDUAL = range(4)  # only groups have the sum of Pearson residuals
+NUMBER, FIRST, SECOND = range(3)
 
 MEAN_EDGES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 _ROOT_BIAS = int(np.float32(1).view(np.int32)) // 4 * 3
 _STEPS = (SIDE - 1.001) / 0.875  # 0.875 is what `bin_of` takes for the fourth root of a half
-_TERMS = 16  # summed in the probabilities' own type; those sums are added in float64
+_TERMS = 32  # summed in the probabilities' own type; those sums are added in float64
 _GENES_AT_ONCE = 128  # so that their zeros fit in a byte
 
 
 def zero_moments(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of the number of zeros, for tables [..., BINS, fields]."""
+    """The mean and variance of the number of zeros, for tables [..., BINS, 3]."""
     first = table[..., FIRST]
     mean = first[..., :SIDE].sum(-1) + (table[..., SIDE:, NUMBER] - first[..., SIDE:]).sum(-1)
     return mean, (first - table[..., SECOND]).sum(-1)
@@ -54,53 +50,6 @@ def bin_of(folded: Any) -> Any:
     return where(swap_bits(folded) < 0, step + SIDE, step)
 
 
-@kernel(writes="crossed_tables group_tables")
-def tally_groups(
-    counts: np.ndarray,  # [cells, genes]
-    mean: np.ndarray,  # [cells, genes]
-    folded: np.ndarray,  # [cells, genes]
-    cell_groups: np.ndarray,  # [cells, groupings]: rows of group_tables
-    held_out: np.ndarray,  # [cells or 0, genes]: 0 or 1
-    training_group: int,  # the row of group_tables for entries that are not held out
-    crossed_tables: np.ndarray,  # [groups or 0, mean bins, 2, BINS, 4]
-    group_tables: np.ndarray,  # [groups, 2, BINS, 4]: positive counts, then zeros
-) -> None:
-    """With `crossed_tables`, one addition there serves the first grouping and the mean bins."""
-    cells, genes = folded.shape
-    records = scratch(2, folded.dtype)
-    bins, crossed_bins = scratch(1, np.int32), scratch(1, np.int32)
-    for cell in range(cells):
-        for first in range(0, genes, _GENES_AT_ONCE):
-            width, start = min(_GENES_AT_ONCE, genes - first), cell * genes + first
-            for k in range(0, width, LANES):
-                value = load(folded, start + k, width - k)
-                s, is_zero = absolute(value), load(counts, start + k, width - k) == 0
-                error = convert(is_zero, folded.dtype) - (swap_bits(value) < 0) - value
-                residual = error / square_root(where(s > 0, s - s * s, 1.0))
-                store_records(records, 4 * k, (convert(1.0, folded.dtype), s, s * s, residual))
-                slot = bin_of(value)
-                slot = where(is_zero, slot + BINS, slot)
-                store(bins, k, LANES, slot)
-                mu, row = convert(load(mean, start + k, width - k), np.float32), slot & 0
-                for edge in range(len(MEAN_EDGES)):
-                    row = where(
-                        mu >= MEAN_EDGES[edge], convert((edge + 1) * 2 * BINS, np.int32), row
-                    )
-                store(crossed_bins, k, LANES, row + slot)
-            for grouping in range(cell_groups.shape[1]):
-                group = cell_groups[cell, grouping]
-                table, slots = pointer(group_tables, group * 2 * BINS * 4), bins
-                if grouping == 0 and len(crossed_tables):
-                    table = pointer(crossed_tables, group * crossed_tables.shape[1] * 2 * BINS * 4)
-                    slots = crossed_bins
-                for k in range(width):
-                    add_record(4, table, slots[k], records, k)
-            table = pointer(group_tables, training_group * 2 * BINS * 4)
-            part = pointer(held_out, start)
-            for k in range(width if len(held_out) else 0):
-                add_record(4, table, bins[k] + 2 * BINS * np.int64(part[k]), records, k)
-
-
 @formula
 def _add_moments(value: Any, sums: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
     """To the number of P(0) above a half, the sum of the folded ones, and the variance.
@@ -112,23 +61,6 @@ def _add_moments(value: Any, sums: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]
         sums[1] + value,
         sums[2] + absolute(value) - value * value,
     )
-
-
-@kernel(writes="cell_sums")
-def tally_cells(folded: np.ndarray, cell_sums: np.ndarray) -> None:
-    """Adds to each cell's expected zeros and their variance, [cells, 2]."""
-    cells, genes = folded.shape
-    nothing = convert(0.0, folded.dtype)
-    for cell in range(cells):
-        expected = variance = convert(0.0, np.float64)
-        for first in range(0, genes, _TERMS * LANES):
-            sums = nothing, nothing, nothing
-            for gene in range(first, min(first + _TERMS * LANES, genes), LANES):
-                sums = _add_moments(load(folded, cell * genes + gene, genes - gene), sums)
-            expected += convert(sums[0], np.float64) + sums[1]
-            variance += sums[2]
-        cell_sums[cell, 0] += total(expected)
-        cell_sums[cell, 1] += total(variance)
 
 
 @kernel(writes="gene_groups")

@@ -4,6 +4,7 @@ Whatever is derived from the counts and parameters is computed when first asked 
 shared by all accumulators. So none of them may write to these arrays.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import cast
@@ -12,13 +13,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from zicheck.blocks import Parameters, PosteriorDecoder
-from zicheck.maths.entries import Likelihood, Probabilities, log_likelihood, zero_probabilities
+from zicheck.maths.entries import Probabilities, zero_probabilities
+from zicheck.maths.small_counts import Likelihood, log_likelihood
 from zicheck.maths.strips import dense_strips, strip_of
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.margins import Margins
 
 # A strip is narrow, so that its entries and its genes' sums stay in the processor's cache.
-_STRIP_ENTRIES, _LEAST_WIDTH = 2**18, 128
+_STRIP_ENTRIES, _LEAST_WIDTH = 2**19, 128
 
 
 class Block:
@@ -40,9 +42,9 @@ class Block:
         self.given = self._of_chosen_genes(reader.parameters(span, all_counts))
         self._largest = margins.largest
         cells, genes = self.counts.shape
-        whole = reader.draws_parameters or (reader.short and cells * genes <= 2 * _STRIP_ENTRIES)
-        wanted = 2 * genes if whole else _STRIP_ENTRIES // cells
-        self._width = 1 << max(wanted, _LEAST_WIDTH).bit_length() - 1
+        whole = reader.draws_parameters or cells * genes <= _STRIP_ENTRIES
+        wanted = 2 * genes if whole else _STRIP_ENTRIES / cells
+        self._width = 1 << round(math.log2(max(wanted, _LEAST_WIDTH)))
 
     def _of_chosen_genes(self, parameters: Parameters) -> Parameters:
         return parameters if self._chosen is None else parameters.for_genes(self._chosen)
