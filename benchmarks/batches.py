@@ -26,7 +26,7 @@ def measure():
     yield row("100 samples: memory above 10", hundred.megabytes - ten.megabytes, "MB", at_most=60)
 
     table = _cells_table(400_000)
-    ours = seconds(lambda: "".join(tsv_chunks(table)), repeats=2)
+    ours = seconds(lambda: b"".join(tsv_chunks(table)), repeats=2)
     pandas = seconds(lambda: table.to_csv(sep="\t", index=False, float_format="%.10g"))
     yield row("cells.tsv of 400,000 cells", ours, "s")
     yield row("the same: against pandas' to_csv", pandas / ours, "×", at_least=2)

@@ -11,7 +11,7 @@ from zicheck.result import make_table
 
 
 def written(table):
-    return "".join(tsv.tsv_chunks(table))
+    return b"".join(tsv.tsv_chunks(table)).decode()
 
 
 def read_back(table, folder):
@@ -26,7 +26,7 @@ def test_numbers_are_written_as_pandas_writes_them(monkeypatch):
     d0[[3, 20, 21]] = np.nan, -np.inf, np.nan
     columns = {
         "cell": [f"cell{n}" for n in range(50)],
-        "library": [None, 2**53 + 1, *range(48)],
+        "library": [None, 2**53 + 1, 10**18 - 1, 2**63 - 1, *range(-1, 45)],
         "d0": d0,
         "held_out": [True, False] * 24 + [None, True],
     }
@@ -62,6 +62,8 @@ def test_names_that_are_all_numbers_stay_text(tmp_path):
 def test_numbers_are_written_as_printf_would():
     rng = np.random.default_rng(0)
     edges = [0, 1, 10, 1e-4, 0.1, 12.5, 999999999.99, 1e9, 9.99999999996, np.inf, 5e-324, 1e308]
-    values = np.r_[edges, rng.normal(size=20_000) * 10.0 ** rng.integers(-7, 13, 20_000)]
-    lines = "".join(tsv.tsv_chunks(pd.DataFrame({"d0": np.r_[values, np.nan]}))).split("\n")
+    powers = np.r_[rng.integers(-7, 13, 20_000), -320:308]
+    near = np.outer(10.0 ** np.arange(-300, 300), [1, 1 - 1e-15, 1 - 4e-11, 1 - 6e-11]).ravel()
+    values = np.r_[edges, -0.0, near, rng.normal(size=len(powers)) * 10.0**powers]
+    lines = written(pd.DataFrame({"d0": np.r_[values, np.nan]})).split("\n")
     assert lines == ["d0", *(f"{value:.10g}" for value in values), "", ""]

@@ -46,7 +46,7 @@ def show(form: str, sections: Callable[[], Any], document: Any, table: Callable[
     if form == "json":
         emit([files.json_text(document)])
     elif form == "tsv":
-        emit(tsv.tsv_chunks(table()))
+        emit(chunk.decode() for chunk in tsv.tsv_chunks(table()))
     else:
         colour = _is_screen(sys.stdout) and not os.environ.get("NO_COLOR")
         width = shutil.get_terminal_size((100, 24)).columns

@@ -14,7 +14,7 @@ from zicheck.result import ResultData
 
 def save(result: ResultData, destination: Destination) -> None:
     summary = result.summary
-    contents: dict[str, Iterable[str]] = {
+    contents: dict[str, Iterable[str | bytes]] = {
         f"{name}.tsv": tsv_chunks(table) for name, table in result.tables.items()
     }
     if ANALYSES[summary["command"]].judges:

@@ -5,67 +5,60 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import orjson
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from zicheck.columns import COLUMNS
+from zicheck.maths.text_rows import NO_NUMBER, REAL, TEXT, WHOLE, text_rows
 
-_CHUNK_ROWS = 5_000
+_CHUNK_ROWS = 8_192
 _NAMES = ("gene", "cell", "by", "group", "sample")  # where an empty field is an empty name
 # A spreadsheet runs text that starts like a formula, unless an apostrophe leads it. Text with
 # apostrophes before such a start gets one more, so that reading can always take one off.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NEEDS_QUOTES = re.compile(r'["\t\r\n]')
-_SPECIAL_START = re.compile(r"""\0['=+\-@]""")
-_JSON_TO_TSV = ((b".0,", b","), (b".0]", b"]"), (b"],[", b"\n"), (b",", b"\t"), (b"null", b"%s"))
+_SPECIAL_START = np.isin(np.arange(256), [*b"'=+-@"])  # for each first byte
+_BOOLEANS = np.array(["False", "True", ""], object)
 
 
-def tsv_chunks(table: pd.DataFrame) -> Iterator[str]:
-    """The text of `to_csv(sep="\\t", float_format="%.10g")`, with formulas made harmless.
+def tsv_chunks(table: pd.DataFrame) -> Iterator[bytes]:
+    """The UTF-8 of `to_csv(sep="\\t", float_format="%.10g")`, with formulas made harmless.
 
-    For the cells.tsv of 400,000 cells `to_csv` takes 2.4 s against 0.7 s here, and the rest of
-    such a check takes about 5 s. The writers of pyarrow and polars (0.3 s) would each add over
-    160 MB to the install, and write all 17 digits.
+    `to_csv` would take nearly as long as the rest of a large check. The writers of pyarrow and
+    polars would each add over 160 MB to the install, and write all 17 digits.
     """
-    yield "\t".join(table.columns) + "\n"
+    yield _encoded("\t".join(table.columns) + "\n")
+    columns = [column.array for _, column in table.items()]
     for start in range(0, len(table), _CHUNK_ROWS):
-        yield _lines(table.iloc[start : start + _CHUNK_ROWS])
+        kinds, fields, texts = zip(
+            *(_fields(each[start : start + _CHUNK_ROWS]) for each in columns), strict=True
+        )
+        yield text_rows([*kinds], np.array(fields), [*texts])
 
 
-def _lines(rows: pd.DataFrame) -> str:
-    """orjson formats the ordinary numbers. It leaves a `null` where any other field goes."""
-    numbers = np.full(rows.shape, np.nan)
-    others = np.empty(rows.shape, dtype=object)
-    others.fill("")
-    for position, (_, column) in enumerate(rows.items()):
-        if column.dtype.kind not in "fiu":
-            others[:, position] = _text_fields(column)
-            continue
-        values = column.to_numpy(np.float64, na_value=np.nan)
-        numbers[:, position] = _rounded(values)
-        extreme = np.isnan(numbers[:, position]) & ~np.isnan(values)
-        spell = "{:.10g}".format if column.dtype.kind == "f" else str
-        others[extreme, position] = [spell(value) for value in column.array[extreme].tolist()]
-    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[2:-1] + b",["
-    for json, tsv in _JSON_TO_TSV:
-        text = text.replace(json, tsv)
-    return text.decode() % tuple(others[np.isnan(numbers)].tolist())
+def _fields(column: ExtensionArray) -> tuple[int, np.ndarray, bytes]:
+    """As `text_rows` takes them."""
+    if column.dtype.kind == "f":
+        return REAL, column.to_numpy(np.float64, na_value=np.nan).view(np.int64), b""
+    if column.dtype.kind in "iu":
+        return WHOLE, column.to_numpy(np.int64, na_value=NO_NUMBER), b""
+    if column.dtype.kind == "b":
+        texts = _BOOLEANS[column.to_numpy(np.int8, na_value=2)].tolist()
+    else:
+        texts = list(map(str, column.to_numpy(object, na_value="").tolist()))
+    joined = "\0".join(texts) + "\0"  # one search of all names is faster than one for each
+    data = np.frombuffer(_encoded(joined), np.uint8)
+    ends = np.flatnonzero(data == 0)
+    lengths = np.diff(ends, prepend=-1) - 1
+    special = _SPECIAL_START[data[ends - lengths]].any() or any(c in joined for c in '"\t\r\n')
+    if special or len(ends) > len(texts):
+        parts = [_encoded(_escaped(text)) for text in texts]
+        return TEXT, np.array([*map(len, parts)]), b"\0".join(parts)
+    return TEXT, lengths, data.tobytes()
 
 
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """To 10 significant digits; NaN for values so small or large that they need an exponent."""
-    sizes = np.where(values == 0, 1, abs(values))
-    sizes[(sizes < 1e-4) | (sizes >= 1e9)] = np.nan
-    scale = 10.0 ** (9 - np.floor(np.log10(sizes)))
-    return np.rint(values * scale) / scale
-
-
-def _text_fields(column: pd.Series) -> list[str]:
-    texts = list(map(str, column.to_numpy(object, na_value="").tolist()))
-    joined = "\0" + "\0".join(texts)  # one search of all names is faster than one for each
-    if _SPECIAL_START.search(joined) or any(mark in joined for mark in '"\t\r\n'):
-        return [_escaped(text) for text in texts]
-    return texts
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def _escaped(text: str) -> str:
