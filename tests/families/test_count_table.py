@@ -115,3 +115,18 @@ def test_a_full_record_does_not_overflow(mean):
     assert np.vecdot(rows.weights, np.exp(rows.data[:, OFFSET])) / cells == pytest.approx(
         mean, 2e-4
     )
+
+
+@pytest.mark.parametrize("means", [(1, 1, 1), (1, 4, 16)])
+def test_merged_records_do_not_overflow(means):
+    cells = MOST_CELLS - 1
+    layout = TableLayout(3 * cells, np.full(1, cells), np.zeros(1))
+    total = CountTable(layout)
+    for mean in means:
+        part = CountTable(layout)
+        part.add(np.zeros((cells, 1), np.int32), np.full((cells, 1), mean, np.float32))
+        total.merge(part)
+    rows = total.rows(np.arange(1))
+    assert rows.weights.sum() == 3 * cells
+    found = np.vecdot(rows.weights, np.exp(rows.data[:, OFFSET])) / cells
+    assert found == pytest.approx(sum(means), 2e-4)

@@ -65,7 +65,8 @@ class CountTable:
     def __init__(self, layout: TableLayout) -> None:
         self._lowest, self._genes = layout.lowest_bits, len(layout.totals)
         self._starts = _starts(BINS * layout.recorded)
-        self._records, self._recorded_cells = np.zeros(self._starts[-1] + BINS, np.int64), 0
+        self._records = np.zeros(self._starts[-1] + BINS, np.int64)
+        self._fullest = 0  # no record holds more entries
         self._listed = [np.empty(0, np.uint64)]
         self._listed_starts: np.ndarray | None = None  # known while the list is one sorted array
         self._pooled = np.empty((0, 3), np.float32)  # count, weight and log mean
@@ -87,7 +88,7 @@ class CountTable:
         if strip.start == 0:
             if not self._has_room(len(counts), 0):
                 self._pool()
-            self._recorded_cells += len(counts)
+            self._fullest += len(counts)
         listed = np.empty(counts.size, np.uint64)
         size = count_tables.tally_entries(
             narrow(counts), mean, strip.start, self._lowest, self._starts, self._records, listed
@@ -98,10 +99,11 @@ class CountTable:
     def merge(self, other: Self) -> None:
         """Adds a table with the same layout."""
         listed = sum(map(len, other._listed))
-        if len(other._pooled) or not self._has_room(other._recorded_cells, listed):
+        self._fullest, theirs = (count_tables.fullest(each._records) for each in (self, other))
+        if len(other._pooled) or not self._has_room(theirs, listed):
             return self._pool(other)
         self._records += other._records
-        self._recorded_cells += other._recorded_cells
+        self._fullest += theirs
         self._listed, self._listed_starts = self._listed + other._listed, None
 
     def batches(self, genes: np.ndarray | None = None) -> list[np.ndarray]:
@@ -115,7 +117,7 @@ class CountTable:
 
     def _has_room(self, cells: int, listed: int) -> bool:
         listed += sum(map(len, self._listed))
-        return self._recorded_cells + cells <= MOST_CELLS and listed <= _MOST_LISTED * self._genes
+        return self._fullest + cells <= MOST_CELLS and listed <= _MOST_LISTED * self._genes
 
     def _most_rows(self) -> np.ndarray:
         """For each gene, before they are pooled. The first call after a change sorts the list."""
@@ -141,7 +143,7 @@ class CountTable:
             for gene, own, length in zip(genes.tolist(), kept, rows.lengths.tolist(), strict=True):
                 pieces[gene] = own[:length]
         self._listed, self._listed_starts = [np.empty(0, np.uint64)], None
-        self._records[:], self._recorded_cells = 0, 0
+        self._records[:], self._fullest = 0, 0
         ordered = [pieces[gene] for gene in range(self._genes)]
         self._pooled = np.concatenate(ordered)
         self._pooled_starts = _starts(list(map(len, ordered)))

@@ -29,7 +29,7 @@ from zicheck.maths.pooling import put_row
 from zicheck.maths.simd import list_bits, pointer, prefetch, reinterpret, scratch
 
 DOUBLINGS, BINS = 24, 96  # of the mean, for each count that has records
-MOST_CELLS = 2**16  # that a record has room for
+MOST_CELLS = 2**16  # or entries, that a record has room for
 GENE_SHIFT = 42  # a listed entry holds its gene in 22 bits, its count in 24 and its mean in 18
 
 _BIN_SHIFT, _POSITION_BITS = 21, 10
@@ -44,6 +44,11 @@ _GENES_AT_ONCE, _CELLS_AT_ONCE = 32, 16
 def first_bin_bits(lowest_mean: np.ndarray) -> np.ndarray:
     """The float32 bits of the lower edge of the bin that holds each mean."""
     return lowest_mean.astype(np.float32).view(np.int32) >> _BIN_SHIFT << _BIN_SHIFT
+
+
+def fullest(records: np.ndarray) -> int:
+    """The largest number of entries in any of the records."""
+    return int((records & (1 << _SQUARE_SHIFT) - 1).max()) >> _NUMBER_SHIFT
 
 
 @kernel(writes="records listed")
