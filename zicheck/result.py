@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
@@ -26,8 +27,15 @@ def make_table(name: str, columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataF
     types = {column: COLUMNS[column].dtype for column in order}
     if isinstance(columns, pd.DataFrame) and [*columns.dtypes.items()] == [*types.items()]:
         return columns
-    frame = pd.DataFrame({column: columns[column] for column in order})
-    return frame.astype(types)
+    return pd.DataFrame(
+        {column: _series(columns[column], types[column]) for column in order}, copy=False
+    )
+
+
+def _series(values: Any, dtype: str) -> pd.Series:
+    """Naming the type of objects spares pandas a search through them for dates."""
+    known = object if getattr(values, "dtype", None) == np.dtype(object) else None
+    return pd.Series(values, dtype=known, copy=True).astype(dtype)
 
 
 @dataclass(frozen=True)

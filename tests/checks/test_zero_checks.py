@@ -138,12 +138,12 @@ def test_groups_keep_their_figures_when_cumulants_replace_their_tables(monkeypat
     options = {"by": "batch", "held_out": np.random.default_rng(8).random(adata.shape) < 0.3}
     monkeypatch.setattr(block_reader, "BLOCK_ENTRIES", 200 * 300)
     results = []
-    for ample in (np.inf, 2_000):  # some groups reach it in one task, some only in both, some never
+    for ample in (np.inf, 4_000):  # some groups reach it in one task, some only in both, some never
         monkeypatch.setattr(group_sums, "ample_variance", partial(np.full_like, fill_value=ample))
         results.append(zicheck.residuals(adata, **options))
     binned, summed = (result.tables["groups"] for result in results)
-    assert binned.variance.min() < 2_000 < binned.variance.max() / 4
-    assert binned.variance.between(2_000, 4_000).any()
+    assert binned.variance.min() < 4_000 < binned.variance.max() / 4
+    assert binned.variance.between(4_000, 8_000).any()
     pd.testing.assert_frame_equal(summed, binned, rtol=1e-3, atol=0)
     binned, summed = (result.summary["held_out"]["held_out"] for result in results)
     assert summed == pytest.approx(binned, rel=1e-3)

@@ -22,6 +22,7 @@ from tests.inputs.examples import (
     refusal,
 )
 from tests.readers.writers import WRITERS
+from zicheck.simulator import simulate
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -122,3 +123,9 @@ def test_workers_get_paths_and_open_the_file_themselves(tmp_path, monkeypatch):
     (tmp_path / "a.h5ad").unlink()
     with pytest.raises(Exception, match="cannot be opened"):
         pickle.loads(sent)[0].read(0, 1)
+
+
+def test_many_names_are_read_whole_and_in_order(tmp_path):
+    adata = simulate(20_000, 2)
+    adata.write_h5ad(tmp_path / "many.h5ad")
+    assert opened(tmp_path / "many.h5ad").cells.tolist() == [*adata.obs_names]

@@ -179,12 +179,13 @@ class ZeroChecks:
 
     def cells(self) -> Columns:
         cells, held_out = self.scanned[CellLikelihood], self.run.dataset.held_out.cells
+        unknown = pd.arrays.BooleanArray(*np.ones((2, self.run.cells), bool))
         return {
             "cell": self.run.dataset.cells,
             "library": self.margins.library,
             **discrepancy(cells.observed_zeros, *self.sums.groups.cell_moments),
             "loglik": cells.loglik,
-            "held_out": np.full(self.run.cells, None) if held_out is None else held_out,
+            "held_out": unknown if held_out is None else held_out,
         }
 
     def totals(self, genes: Columns) -> dict[str, Any]:

@@ -95,7 +95,9 @@ def _fingerprint(run: Run, margins: Margins) -> str:
     names = run.dataset.genes[run.genes].astype(str)
     totals, nonzeros = margins.totals[run.genes], margins.nonzeros[run.genes]
     order = np.lexsort((nonzeros, totals, names))
-    digest = hashlib.sha256("\n".join([*names[order], *run.dataset.cells]).encode(errors="replace"))
+    digest = hashlib.sha256(
+        "\n".join([*names[order], *run.dataset.cells.tolist()]).encode(errors="replace")
+    )
     for values in (totals[order], nonzeros[order], margins.library):
         digest.update(values.tobytes())
     return digest.hexdigest()[:32]

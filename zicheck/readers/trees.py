@@ -19,6 +19,8 @@ from zicheck.storage.resources import Budget
 
 SPARSE_PARTS = ("data", "indices", "indptr")
 
+_TEXTS_AT_ONCE = 2**13  # h5py holds each text three times over while it reads it
+
 
 class Store(Protocol):
     @property
@@ -138,7 +140,11 @@ def read_column(store: Store, path: str, field: str | None = None) -> pd.Series:
         size = math.prod(node.shape) * node.dtype.itemsize
         store.budget.require(store.locate(path), "this column", size)
         if node.dtype.kind == "O" and hasattr(node, "asstr"):
-            return node.asstr("utf-8", "replace")[...]
+            text = node.asstr("utf-8", "replace")
+            if node.size <= _TEXTS_AT_ONCE:
+                return text[...]
+            starts = range(0, len(node), _TEXTS_AT_ONCE)
+            return np.concatenate([text[start : start + _TEXTS_AT_ONCE] for start in starts])
         return node[...]
 
     def categorical(codes: np.ndarray, categories: Any, attributes: Mapping) -> pd.Series:

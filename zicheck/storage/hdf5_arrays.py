@@ -97,15 +97,16 @@ def _chunk_extents(node: Any, file_size: int) -> np.ndarray | None:
     if node.maxshape.count(None) == 1 and node.maxshape[0] is not None:
         return None  # with libver="latest", HDF5 reports wrong positions for these chunks
     grid = chunk_grid(node.shape, node.chunks)
-    chunks: list[Any] = []
-    node.id.chunk_iter(chunks.append)
-    if len(chunks) != math.prod(grid) or any(chunk.filter_mask for chunk in chunks):
+    found: list[Any] = []
+    node.id.chunk_iter(found.extend)  # each chunk's corner, skipped filters, offset and size
+    if len(found) != 4 * math.prod(grid) or any(found[1::4]):
         return None
-    if any(chunk.byte_offset + chunk.size > file_size for chunk in chunks):
+    offsets, sizes = np.array([found[2::4], found[3::4]], np.uint64).clip(max=file_size + 1)
+    if (offsets + sizes > file_size).any():
         raise ValueError("a chunk lies past the end of the file")
+    corners = np.fromiter(itertools.chain.from_iterable(found[::4]), np.int64)
     extents = np.zeros((*grid, 2), np.int64)
-    indices = np.array([chunk.chunk_offset for chunk in chunks]) // node.chunks
-    extents[tuple(indices.T)] = [(chunk.byte_offset, chunk.size) for chunk in chunks]
+    extents[tuple((corners.reshape(-1, len(grid)) // node.chunks).T)] = np.c_[offsets, sizes]
     return extents if extents.all() else None
 
 
