@@ -63,7 +63,8 @@ class LocalDesign:
 
     @classmethod
     def fit(cls, cells: Predictors) -> "LocalDesign":
-        low, high = cells.columns.min(axis=0), cells.columns.max(axis=0)
+        columns = cells.columns.T.copy()
+        low, high = columns.min(axis=1), columns.max(axis=1)
         return cls(cells.centres.sums(cells.columns - low) / cells.centres.sizes + low, low, high)
 
     def matrix(self, cells: Predictors) -> np.ndarray:
@@ -122,7 +123,7 @@ class FoldFitter:
         self._nearest = Memberships.of_labels(nearest, cells.centres.groups)
         # A gene's weights in the regression vary mostly between centres. So its X'WX is nearly a
         # weighted sum of these averages, which all genes share.
-        order = np.argsort(nearest, stable=True)
+        order = np.argsort(nearest.astype(np.int16), stable=True)  # 16 bits sort in linear time
         edges = np.cumsum(np.bincount(nearest, minlength=cells.centres.groups))[:-1]
         scaled = (self.matrix * np.sqrt(cells.exposure)[:, None])[order]
         products = np.array([(rows.T @ rows).ravel() for rows in np.split(scaled, edges)])

@@ -29,7 +29,7 @@ def _upper_tails(
 ) -> Evidence:
     """Each gene is simulated on the means that gave its smallest likelihood ratio."""
     evidence, tails = batch.evidence, []
-    means = [batch.means, *corrections.in_turn(batch.fold, batch.counts, batch.means)]
+    means = corrections.in_turn(batch.folds, batch.counts, batch.means)
     for row, (gene, number) in enumerate(zip(evidence.gene, evidence.corrections, strict=True)):
         rng = np.random.default_rng([seed, gene])
         counts, own = batch.counts[[row]], means[number][[row]]

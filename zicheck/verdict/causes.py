@@ -1,15 +1,17 @@
 """Step 7: for genes that are not in excess, what explains their surplus of zeros."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import ndtr
 
 from zicheck.maths.significance import benjamini_hochberg
-from zicheck.verdict.corrections import Corrections
-from zicheck.verdict.covariates import main_cause, refit_in_turn
+from zicheck.verdict.covariates import refit_in_turn
 from zicheck.verdict.decision import is_excess
 from zicheck.verdict.evidence import Evidence
-from zicheck.verdict.subject import GeneBatch, Subject
+from zicheck.verdict.subject import Subject
 from zicheck.verdict.thresholds import Thresholds
+from zicheck.verdict.zero_test import Refit
 
 
 def name_causes(evidence: Evidence, subject: Subject) -> Evidence:
@@ -20,7 +22,7 @@ def name_causes(evidence: Evidence, subject: Subject) -> Evidence:
     # A theta that zicheck fitted is the best one already.
     if subject.run.decoder.info.dispersion != "fitted":
         evidence = evidence.updated(left, cause="dispersion")
-    return subject.on_cells(_trace_surplus, evidence, traced)
+    return subject.on_cells(partial(refit_in_turn, _trace_surplus), evidence, traced)
 
 
 def needs_tracing(evidence: Evidence, subject: Subject) -> np.ndarray:
@@ -39,15 +41,12 @@ def _unnamed(evidence: Evidence, subject: Subject) -> tuple[np.ndarray, np.ndarr
     return unnamed & by_scale, unnamed & ~by_scale
 
 
-def _trace_surplus(batch: GeneBatch, corrections: Corrections, thresholds: Thresholds) -> Evidence:
+def _trace_surplus(evidence: Evidence, refit: Refit, cause: np.ndarray, _: Thresholds) -> Evidence:
     """A covariate is the cause if, with theta as given, the corrected means halve the surplus.
 
     A larger dispersion would absorb it too, but `dispersion` would then be the wrong advice.
     """
-    evidence, refits = batch.evidence, refit_in_turn(batch, corrections, thresholds)
-    before, after = (
-        refit.expected_zeros(refit.nb_scale, evidence.given_alpha)[0]
-        for refit in (refits[0], refits[-1])
-    )
-    halved = after - before > evidence.surplus_after_scale / 2
-    return evidence.updated(halved, cause=main_cause(refits, corrections)[halved])
+    alpha = np.resize(evidence.given_alpha, len(refit.lr))
+    zeros = refit.expected_zeros(refit.nb_scale, alpha)[0].reshape(-1, len(cause))
+    halved = zeros[-1] - zeros[0] > evidence.surplus_after_scale / 2
+    return evidence.updated(halved, cause=cause[halved])

@@ -1,21 +1,24 @@
 """Step 3: an excess must survive the annotations, library size and other genes' cell states."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain
+from functools import partial
 
 import numpy as np
 
 from zicheck.maths.significance import boundary_p
+from zicheck.passes.gather import batches
 from zicheck.verdict.corrections import Corrections
 from zicheck.verdict.decision import is_large_enough, is_significant
 from zicheck.verdict.evidence import Evidence, ZeroTest
-from zicheck.verdict.subject import GeneBatch, Subject
+from zicheck.verdict.subject import MOST_BATCH_ENTRIES, GeneBatch, Subject
 from zicheck.verdict.thresholds import Thresholds
 from zicheck.verdict.zero_test import Refit
 
 
 def correct_the_means(evidence: Evidence, subject: Subject) -> Evidence:
-    return subject.on_cells(_keep_smallest_ratio, evidence, needs_corrections(evidence, subject))
+    task = partial(refit_in_turn, _keep_smallest_ratio)
+    return subject.on_cells(task, evidence, needs_corrections(evidence, subject))
 
 
 def needs_corrections(evidence: Evidence, subject: Subject) -> np.ndarray:
@@ -27,34 +30,39 @@ def needs_corrections(evidence: Evidence, subject: Subject) -> np.ndarray:
 
 
 def refit_in_turn(
-    batch: GeneBatch, corrections: Corrections, thresholds: Thresholds
-) -> list[Refit]:
-    """On the decoder's means, and then after each correction."""
-    corrected = corrections.in_turn(batch.fold, batch.counts, batch.means)
-    return [
-        Refit.of_cells(batch.counts, means, thresholds) for means in chain([batch.means], corrected)
-    ]
+    conclude: Callable[[Evidence, Refit, np.ndarray, Thresholds], Evidence],
+    batch: GeneBatch,
+    corrections: Corrections,
+    thresholds: Thresholds,
+) -> Evidence:
+    """Refits the genes on the decoder's means, and then after each correction.
 
-
-def main_cause(refits: list[Refit], corrections: Corrections) -> np.ndarray:
-    """The correction that lowered the NB's dispersion the most."""
-    unexplained = np.log1p([refit.nb.alpha for refit in refits])
-    return np.array(corrections.causes, object)[np.diff(unexplained, axis=0).argmin(axis=0)]
+    `conclude` gets one refit that holds all genes for each of those stages in turn, and each
+    gene's main cause: the correction that lowered the NB's dispersion the most.
+    """
+    means, parts = corrections.in_turn(batch.folds, batch.counts, batch.means), []
+    stages, genes, cells = means.shape
+    for some in batches(np.arange(genes), stages * cells, MOST_BATCH_ENTRIES):
+        counts = np.tile(batch.counts[some], (stages, 1))
+        refit = Refit.of_cells(counts, means[:, some].reshape(-1, cells), thresholds)
+        unexplained = np.log1p(refit.nb.alpha).reshape(stages, -1)
+        cause = np.array(corrections.causes, object)[np.diff(unexplained, axis=0).argmin(axis=0)]
+        parts.append(conclude(batch.evidence.take(some), refit, cause, thresholds))
+    return Evidence.joined(parts)
 
 
 def _keep_smallest_ratio(
-    batch: GeneBatch, corrections: Corrections, thresholds: Thresholds
+    evidence: Evidence, refit: Refit, cause: np.ndarray, thresholds: Thresholds
 ) -> Evidence:
-    evidence, refits = batch.evidence, refit_in_turn(batch, corrections, thresholds)
-    ratios = np.array([refit.lr for refit in refits])
+    ratios = refit.lr.reshape(-1, len(cause))
     smallest = ratios.argmin(axis=0)
-    for number in np.unique(smallest[smallest > 0]).tolist():
-        genes = np.flatnonzero(smallest == number)
-        test = _on_all_cells(refits[number].test(genes), refits[0], evidence, genes)
-        evidence = evidence.updated(genes, corrections=number, **vars(test))
+    if len(genes := np.flatnonzero(smallest)):
+        corrected = refit.test(smallest[genes] * len(cause) + genes)
+        test = _on_all_cells(corrected, refit, evidence, genes)
+        evidence = evidence.updated(genes, corrections=smallest[genes], **vars(test))
     explained = boundary_p(ratios.min(axis=0)) > thresholds.explained_p
     explained &= boundary_p(ratios[0]) <= thresholds.explained_p
-    return evidence.updated(explained, cause=main_cause(refits, corrections)[explained])
+    return evidence.updated(explained, cause=cause[explained])
 
 
 def _on_all_cells(

@@ -57,7 +57,7 @@ def _compare_opinions(
     """Where the two disagree, pi's interval covers both."""
     evidence = batch.evidence
     # A mean of exactly 0 says that the gene was not measured in that cell.
-    means = corrections.builtin_means(batch.fold, batch.counts) * (batch.means > 0)
+    means = corrections.builtin_means(batch.folds, batch.counts) * (batch.means > 0)
     refit = Refit.of_cells(batch.counts, means, thresholds)
     p, called = boundary_p(refit.lr), np.isin(evidence.gene, calls)
     lost = called & (p > thresholds.explained_p)

@@ -21,16 +21,17 @@ from zicheck.verdict.corrections import CellLabels, Corrections
 from zicheck.verdict.evidence import Evidence
 from zicheck.verdict.thresholds import Thresholds
 
-_MOST_BATCH_ENTRIES, _BYTES_PER_ENTRY = 2**19, 100
+MOST_BATCH_ENTRIES, _BYTES_PER_ENTRY = 2**19, 100
+_LEAST_SHARED_ENTRIES = 2**16  # to be worth two tasks
 
 
 class GeneBatch(NamedTuple):
-    """Some genes of one fold, on the sampled cells."""
+    """Some genes on the sampled cells."""
 
     counts: np.ndarray  # [genes, cells]
     means: np.ndarray  # the decoder's
     evidence: Evidence
-    fold: int
+    folds: np.ndarray  # of the built-in model
 
 
 RowTask = Callable[[Rows, Evidence, Thresholds], Evidence]
@@ -103,10 +104,10 @@ class Subject:
         ]
         return Corrections(self.sampled.states(self.part), labels)
 
-    def batch(self, evidence: Evidence, fold: int) -> GeneBatch:
+    def batch(self, evidence: Evidence, folds: np.ndarray) -> GeneBatch:
         genes, gathered = evidence.gene, self.sampled.gathered(evidence.gene)
         counts, means = gathered.counts(genes, self.part), gathered.exposure(genes, self.part)
-        return GeneBatch(counts, means, evidence, fold)
+        return GeneBatch(counts, means, evidence, folds)
 
     def on_rows(self, task: RowTask, evidence: Evidence) -> Evidence:
         """Runs a task on the genes' counts, pooled by the decoder's means."""
@@ -133,19 +134,20 @@ class Subject:
         self, function: Callable, shared: object, evidence: Evidence, folds: np.ndarray
     ) -> Evidence:
         self.sampled.gathered(evidence.gene)  # one pass over the cells serves all batches
-        entries = min(_MOST_BATCH_ENTRIES, self.run.options.memory // 8 // _BYTES_PER_ENTRY)
-        items = (
-            self.batch(evidence.take(some), fold)
-            for fold in np.unique(folds).tolist()
-            for some in batches(np.flatnonzero(folds == fold), len(self.sample), entries)
-        )
+        entries = min(MOST_BATCH_ENTRIES, self.run.options.memory // 8 // _BYTES_PER_ENTRY)
+        order, cells = np.argsort(folds, stable=True), len(self.sample)
+        tasks = len(batches(order, cells, entries))
+        if len(order) > 1 and len(order) * cells >= _LEAST_SHARED_ENTRIES:
+            tasks = max(tasks, 2)
+        parts = np.array_split(order, tasks) if tasks else []
+        items = (self.batch(evidence.take(some), folds[some]) for some in parts)
         outcomes = self.run.executor.map(
             function,
             (shared, self.thresholds),
             items,
             stage="Refitting genes",
             work=len(folds),
-            task_bytes=_BYTES_PER_ENTRY * max(entries, len(self.sample)),
+            task_bytes=_BYTES_PER_ENTRY * max(entries, cells),
         )
         return _in_gene_order(evidence, list(outcomes))
 
