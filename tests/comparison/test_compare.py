@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 from scipy import stats
@@ -300,3 +301,13 @@ def test_pooled_cells_give_the_fits_on_every_cell(offset, monkeypatch):
 def test_fits_of_counts_in_the_millions_converge():
     adata = simulate(2_000, 40, means=(5e5, 3e6), thetas=(0.3, 10.0))
     assert "not_converged" not in set(families(adata).status)
+
+
+def test_genes_without_counts_share_one_fit_and_keep_their_places():
+    counts = np.column_stack([TEXTBOOK * factor for factor in (1, 0, 2, 0, 0, 3)])
+    adata = make_adata(counts)
+    together = zicheck.compare(adata, offset="none").tables
+    alone = [zicheck.compare(adata, offset="none", genes=[gene]).tables for gene in adata.var_names]
+    for name in ("families", "frequencies"):
+        expected = pd.concat([tables[name] for tables in alone], ignore_index=True)
+        assert_frame_equal(together[name], expected, check_dtype=False, check_categorical=False)

@@ -18,6 +18,7 @@ _FEATURES_PER_COMPONENT = 2
 _NOISE_MARGIN = 1.05
 # Added to each variance before scaling, or a few chance counts would make a component.
 _VARIANCE_FLOOR = 0.03
+_TILE_COUNTS, _MOST_TILE_CELLS = 2**16, 1_024  # so that a strip of cells stays in the cache
 
 
 def usual_depth(library: np.ndarray) -> float:
@@ -37,10 +38,13 @@ def log_moments(
     products = aligned_zeros(features, -(-features // STRIP) * STRIP // 2).view(np.float32)
     for block, library in blocks:
         parts = block.logs(library, depth), block.indices, block.indptr
-        logs = csr_array(parts, (len(library), features)).tocsc()
-        strip = aligned_zeros(len(library), STRIP // 2).view(np.float32)
-        add_products(logs.indptr, logs.indices, logs.data, strip, products)
+        logs = csr_array(parts, (len(library), features))
         sums += logs.sum(axis=0)
+        step = min(_TILE_COUNTS * len(library) // max(logs.nnz, 1), _MOST_TILE_CELLS)
+        for start in range(0, len(library), step):
+            tile = logs[start : start + step].tocsc()
+            strip = aligned_zeros(tile.shape[0], STRIP // 2).view(np.float32)
+            add_products(tile.indptr, tile.indices, tile.data, strip, products)
     return sums, products[:, :features]
 
 

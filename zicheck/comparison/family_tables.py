@@ -33,7 +33,8 @@ class Genes(NamedTuple):
     @property
     def certain_zeros(self) -> np.ndarray:
         """Zeros where the offset is 0. They are counted in the tables, but not fitted."""
-        return ((self.counts == 0) & (self.exposure == 0)).sum(axis=1)
+        certain = (self.counts == 0) & (self.exposure == 0)
+        return certain.view(np.uint8).sum(axis=1, dtype=np.int32)
 
 
 def fit_cells(model: Model, genes: Genes) -> list[Tables]:
@@ -60,7 +61,7 @@ def _tables(
     squares = np.vecdot(numbers, (values - mean[:, None]) ** 2) + zeros * mean**2
     observed = {
         "gene": genes,
-        "method": np.full(len(rows), "moments" if model == "moments" else "ml", dtype=object),
+        "method": np.array(["moments" if model == "moments" else "ml"], object).repeat(len(rows)),
         "cells": entries.round(),
         "observed_mean": mean,
         "observed_variance": squares / cells,
@@ -121,7 +122,7 @@ def _describe(
     values |= {name: np.where(empty, 0, value) for name, value in predicted.items()}
     values |= {name: np.where(empty, value.round(), value) for name, value in zeros.items()}
     return {
-        "family": np.full(len(rows), fit.family.name, dtype=object),
+        "family": np.array([fit.family.name], object).repeat(len(rows)),
         **{name: np.where(fit.valid, value, np.nan) for name, value in values.items()},
         "n_params": fit.n_params,
         "status": status,
@@ -141,7 +142,10 @@ def _status(fit: FamilyFit, rows: Rows) -> np.ndarray:
         "boundary_theta_infinite": family.dispersed & (counts.alpha < _POISSON_LIMIT),
         "boundary_theta_zero": counts.alpha > _LOG_SERIES_LIMIT,
     }
-    return np.select(np.broadcast_arrays(*reasons.values()), list(reasons), "ok").astype(object)
+    applies = np.ones((len(reasons) + 1, len(rows)), bool)
+    for row, reason in zip(applies, reasons.values(), strict=False):
+        row[:] = reason
+    return np.array([*reasons, "ok"], object)[applies.argmax(axis=0)]
 
 
 def _observed(
@@ -161,14 +165,24 @@ def _observed(
     }
 
 
-def concatenated(parts: Iterable[Tables], names: np.ndarray) -> Tables:
-    """The batches' tables as one, in the order of the genes and with their names."""
+def concatenated(
+    parts: Iterable[Tables], names: np.ndarray, twins: np.ndarray | None = None
+) -> Tables:
+    """The batches' tables as one, in the order of the genes and with their names.
+
+    `twins` gives the fitted gene whose rows each gene gets; by default itself.
+    """
     parts, tables = list(parts), {}
+    twins = np.arange(len(names)) if twins is None else twins
     for name, first in parts[0].items():
-        order = np.argsort(np.concatenate([part[name]["gene"] for part in parts]), kind="stable")
+        fitted = np.concatenate([part[name]["gene"] for part in parts])
+        numbers = np.bincount(fitted, minlength=len(names))
+        ends, sizes = numbers.cumsum()[twins], numbers[twins]
+        places = np.arange(sizes.sum()) + np.repeat(ends - sizes.cumsum(), sizes)
+        order = np.argsort(fitted, kind="stable")[places]
         tables[name] = {
             column: np.concatenate([part[name].pop(column) for part in parts])[order]
             for column in list(first)
         }
-        tables[name]["gene"] = names[tables[name]["gene"]]
+        tables[name]["gene"] = np.repeat(names, sizes)
     return tables

@@ -59,7 +59,7 @@ def refuse_moments_with_predictors(options: Options) -> None:
 
 def compare(run: Run, margins: Margins) -> tuple[dict[str, Any], Tables, list[Finding]]:
     options, kind, library = run.options, offset_kind(run), margins.library
-    tables = _fit_families(run, kind, library)
+    tables = _fit_families(run, kind, margins)
     families, frequencies = tables["families"], tables["frequencies"]
     fitted = frequencies["observed"][frequencies["count"] > 0].sum()
     findings = list(impossible_counts(int(margins.nonzeros[run.genes].sum() - fitted)))
@@ -83,9 +83,14 @@ def compare(run: Run, margins: Margins) -> tuple[dict[str, Any], Tables, list[Fi
     return {"compare": summary}, tables, findings
 
 
-def _fit_families(run: Run, kind: str, library: np.ndarray) -> Tables:
-    per_cell, per_entry = _exposures(run, kind, library)
-    cells, numbers = np.arange(run.cells), np.arange(len(run.genes))
+def _fit_families(run: Run, kind: str, margins: Margins) -> Tables:
+    per_cell, per_entry = _exposures(run, kind, margins.library)
+    twins = np.arange(len(run.genes))
+    # Genes without counts are fitted once if they share their offsets: the built-in means are 0.
+    if per_entry is None or (kind == "decoder" and run.decoder.info.source == "builtin"):
+        empty = margins.totals[run.genes] == 0
+        twins[empty] = empty.argmax()
+    cells, numbers = np.arange(run.cells), np.unique(twins)
     covariates = read_covariates(run.dataset, tuple(run.options.covariates))
     run.require_memory(
         batch_bytes(run.cells) + 32 * run.cells * covariates.size,
@@ -98,7 +103,7 @@ def _fit_families(run: Run, kind: str, library: np.ndarray) -> Tables:
     if pooled:
         room = min(_POOLED_ENTRIES, run.options.memory // 16 // _BYTES_TO_POOL)
         entries = max(min(room, run.cells * len(numbers) // 4), entries)
-    gathered = gather(run, run.genes, [cells], per_entry)
+    gathered = gather(run, run.genes[numbers], [cells], per_entry)
 
     def read(some: np.ndarray) -> Genes:
         exposure = per_cell if per_entry is None else gathered.exposure(run.genes[some])
@@ -112,7 +117,7 @@ def _fit_families(run: Run, kind: str, library: np.ndarray) -> Tables:
         work=len(numbers),
         task_bytes=batch_bytes(run.cells) + pooled * max(entries, run.cells) * _BYTES_TO_POOL,
     )
-    return concatenated(chain.from_iterable(fits), run.dataset.genes[run.genes])
+    return concatenated(chain.from_iterable(fits), run.dataset.genes[run.genes], twins)
 
 
 def _exposures(run: Run, kind: str, library: np.ndarray) -> tuple[np.ndarray, Exposure]:

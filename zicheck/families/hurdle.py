@@ -18,8 +18,8 @@ from zicheck.families.nb_likelihood import NBLikelihood
 from zicheck.families.rows import Rows
 from zicheck.families.zinb import ZINB
 from zicheck.families.zip import ZIP
+from zicheck.maths.frequencies import ZeroChances, zero_chances
 from zicheck.maths.likelihood import OFFSET, POSITIVES, ZEROS
-from zicheck.maths.nb import LEAST_ALPHA
 from zicheck.maths.newton import Derivatives, maximise
 
 if TYPE_CHECKING:
@@ -114,20 +114,22 @@ def _fit_zero_altered(regression: "Regression", plain: Fit) -> Hurdle:
     rows, design = regression.rows, regression.design
     assert design is not None
     zeros, positives, matrix = rows.data[:, ZEROS], rows.data[:, POSITIVES], design.matrix
-    alpha = np.maximum(plain.alpha, LEAST_ALPHA)[:, None]
     mean = np.exp((rows.data[:, OFFSET] + regression.linear(plain.coefficients)).clip(-200, 60))
-    plain_rate = np.log1p(alpha * mean) / alpha  # -log P(0)
+    plain_rate = zero_chances(mean, plain.alpha).rate
 
-    def rates(genes: np.ndarray, point: np.ndarray) -> np.ndarray:
-        return plain_rate[genes] * np.exp(regression.linear(point).clip(-200, 200))
+    def chances(genes: np.ndarray, point: np.ndarray) -> ZeroChances:
+        rate = plain_rate[genes] * np.exp(regression.linear(point).clip(-200, 200))
+        return zero_chances(rate, np.zeros(len(genes)))  # a Poisson's rate is its mean
 
     def objective(genes: np.ndarray, point: np.ndarray) -> Derivatives:
-        rate, zero, positive = rates(genes, point), zeros[genes], positives[genes]
-        chance = -np.expm1(-rate)  # of a positive count
-        slope = rate * np.exp(-rate) / chance  # of log(chance), by log(rate)
-        value = np.vecdot(positive, np.log(chance)) - np.vecdot(zero, rate)
-        first = positive * slope - zero * rate
-        second = first - positive * slope * (rate + slope)
+        (rate, slope, chance), positive = chances(genes, point), positives[genes]
+        slope *= rate
+        slope /= chance  # of log(chance), by log(rate)
+        lost, gained = zeros[genes] * rate, positive * slope
+        value = np.vecdot(positive, np.log(chance, out=chance)) - lost.sum(axis=1)
+        first = np.subtract(gained, lost, out=lost)
+        gained *= np.add(rate, slope, out=rate)
+        second = np.subtract(first, gained, out=gained)
         if design.size == 1:
             return value, first.sum(axis=1, keepdims=True), second.sum(axis=1)[:, None, None]
         return value, first @ matrix, design.weighted_gram(second)
@@ -140,6 +142,6 @@ def _fit_zero_altered(regression: "Regression", plain: Fit) -> Hurdle:
     start[:, 0] = np.log(observed_rate / average_rate)
     upper = np.full(start.shape, np.inf)
     best = maximise(objective, start, -upper, upper, regression.tolerance)
-    positive = -np.expm1(-rates(np.arange(len(rows)), best.point))
+    positive = chances(np.arange(len(rows)), best.point).positive
     n_params = design.size + _centred_offset(rows)[2]
     return Hurdle(best.point, positive, best.value, best.converged, n_params)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 TAU = -2  # the parameter before kappa
 
 _LARGEST_ALPHA = 1e6
-POISSON_ALPHA = 1e-9  # stands in for 0 in formulas that need a finite theta
+_POISSON_ALPHA = 1e-9  # stands in for 0 in formulas that need a finite theta
 
 
 class NBLikelihood:
@@ -79,11 +79,11 @@ class NBLikelihood:
         return Prediction(regression, fit, certain_zeros)
 
     def upper_tail(self, count: np.ndarray, mean: np.ndarray, fit: Fit) -> np.ndarray:
-        alpha = np.maximum(fit.alpha, POISSON_ALPHA)
+        alpha = np.maximum(fit.alpha, _POISSON_ALPHA)
         return betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, fit: Fit) -> np.ndarray:
-        theta = 1 / np.maximum(fit.alpha, POISSON_ALPHA)[:, None]
+        theta = 1 / np.maximum(fit.alpha, _POISSON_ALPHA)[:, None]
         return rng.poisson(mean * rng.gamma(theta, 1 / theta, mean.shape))
 
 

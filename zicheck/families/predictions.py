@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from zicheck.families.family import FamilyFit
-from zicheck.maths.frequencies import expected_frequencies
+from zicheck.maths.frequencies import expected_frequencies, zero_chances
 from zicheck.maths.likelihood import OFFSET
 from zicheck.maths.nb import LEAST_ALPHA
 
@@ -34,12 +34,11 @@ class Prediction:
         self, regression: "Regression", fit: FamilyFit, certain_zeros: np.ndarray | int = 0
     ) -> None:
         rows, self._alpha = regression.rows, np.maximum(fit.counts.alpha, LEAST_ALPHA)
-        self._fit, used, alpha = fit, rows.weights, self._alpha[:, None]
+        self._fit, used = fit, rows.weights
         self.cells = np.maximum(used.sum(axis=1) + certain_zeros, 1)
         log_mean = rows.data[:, OFFSET] + regression.linear(fit.counts.coefficients)
         self._mean = np.exp(log_mean.clip(-200, 60))
-        log_zero = np.log1p(alpha * self._mean) / -alpha if fit.family.dispersed else -self._mean
-        self._zero, self._positive = np.exp(log_zero), -np.expm1(log_zero)
+        _, self._zero, self._positive = zero_chances(self._mean, self._alpha)
         share = fit.hurdle.positive / self._positive if fit.hurdle else 1 - fit.counts.pi[:, None]
         self._weight = share * used
         self.component_mean = np.vecdot(used, self._mean) / self.cells

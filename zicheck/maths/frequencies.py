@@ -1,9 +1,48 @@
 """How often a fitted NB expects each count value."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from zicheck.maths.compiler import kernel
+from zicheck.maths.elementary import exp_and_complement, log1p
+from zicheck.maths.lanes import LANES, load, store
+from zicheck.maths.nb import LEAST_ALPHA
 from zicheck.maths.simd import TILE, pointer, scratch
+
+
+class ZeroChances(NamedTuple):
+    """Each to its full relative precision."""
+
+    rate: np.ndarray  # -log P(0)
+    zero: np.ndarray
+    positive: np.ndarray
+
+
+def zero_chances(mean: np.ndarray, alpha: np.ndarray) -> ZeroChances:
+    """From float64 means [genes, cells], and each gene's alpha, which may be 0."""
+    found = ZeroChances(*(np.empty(mean.shape) for _ in ZeroChances._fields))
+    _zero_chances(mean, alpha, *found)
+    return found
+
+
+@kernel(writes="rates zeros positives")
+def _zero_chances(
+    mean: np.ndarray,
+    alphas: np.ndarray,
+    rates: np.ndarray,
+    zeros: np.ndarray,
+    positives: np.ndarray,
+) -> None:
+    genes, cells = mean.shape
+    for gene in range(genes):
+        alpha, end = max(alphas[gene], LEAST_ALPHA), (gene + 1) * cells
+        for at in range(gene * cells, end, LANES):
+            store(rates, at, end - at, log1p(load(mean, at, end - at) * alpha) * (1.0 / alpha))
+        for at in range(gene * cells, end, LANES):
+            zero, positive = exp_and_complement(0.0 - load(rates, at, end - at))
+            store(zeros, at, end - at, zero)
+            store(positives, at, end - at, positive)
 
 
 @kernel(writes="expected")

@@ -62,7 +62,7 @@ def gene_columns(evidence: Evidence, subject: Subject) -> dict[str, np.ndarray]:
     tested |= {"verdict": verdicts, "reason": _reasons(evidence, verdicts, subject.thresholds)}
     columns, rows = {}, np.searchsorted(genes, evidence.gene)
     for name, values in tested.items():
-        columns[name] = np.full(len(genes), _UNTESTED.get(name, np.nan), dtype=values.dtype)
+        columns[name] = np.array([_UNTESTED.get(name, np.nan)], values.dtype).repeat(len(genes))
         columns[name][rows] = values
     return columns
 

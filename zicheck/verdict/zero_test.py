@@ -7,11 +7,11 @@ import numpy as np
 from zicheck.families.count_table import pooled_rows
 from zicheck.families.family import Fit
 from zicheck.families.heavy_tail import pi_upper
-from zicheck.families.nb_likelihood import POISSON_ALPHA
 from zicheck.families.outliers import trim_outliers
 from zicheck.families.profile import pi_interval
 from zicheck.families.regression import Regression
 from zicheck.families.rows import Rows
+from zicheck.maths.frequencies import zero_chances
 from zicheck.maths.likelihood import OFFSET
 from zicheck.verdict.evidence import ZeroTest
 from zicheck.verdict.thresholds import Thresholds
@@ -53,7 +53,10 @@ class Refit:
 
     def expected_zeros(self, scale: np.ndarray, alpha: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of the zeros per cell, under an NB with these parameters."""
-        rows, alpha = self.regression.rows, np.maximum(alpha, POISSON_ALPHA)[:, None]
-        zero = np.exp(-np.log1p(alpha * scale[:, None] * np.exp(rows.data[:, OFFSET])) / alpha)
-        weights = rows.weights / np.maximum(rows.weights.sum(axis=1, keepdims=True), 1)
-        return np.vecdot(weights, zero), np.vecdot(weights, zero * (1 - zero))
+        rows = self.regression.rows
+        _, zero, positive = zero_chances(
+            scale[:, None] * np.exp(rows.data[:, OFFSET]), alpha.astype(float)
+        )
+        zero *= rows.weights
+        cells = np.maximum(rows.weights.sum(axis=1), 1)
+        return zero.sum(axis=1) / cells, np.vecdot(zero, positive) / cells
