@@ -101,7 +101,8 @@ def test_splitting_and_nearest_centres(rng):
     np.testing.assert_allclose(distance, np.take_along_axis(squares, index, 0), rtol=1e-4)
 
 
-def test_sparse_genes_means_leave_out_their_own_counts(rng):
+@pytest.mark.parametrize("columns", [1, 2_500])
+def test_sparse_genes_means_leave_out_their_own_counts(rng, columns):
     counts, sparse = _counts(rng, 20, 2_500).clip(max=2), rng.random(2_500) < 0.7
     index, weight = rng.integers(9, size=(20, 6), dtype=np.int32), rng.random((20, 6), np.float32)
     rates, per_count = rng.random((2, 9, 2_500), np.float32)
@@ -109,6 +110,7 @@ def test_sparse_genes_means_leave_out_their_own_counts(rng):
         np.where(sparse, np.arange(2_500), -1).astype(np.int32), rates + 2, per_count.T, []
     )
     cells = Predictors(np.full(20, 3, np.float32), Memberships(index, weight, 9), [], weight, 0)
-    own = np.einsum("ck,ckg->cg", weight**2, per_count[index]) * counts * sparse
+    fitted = rng.random((20, columns)) < 0.6
+    own = np.einsum("ck,ckg->cg", weight**2, per_count[index]) * counts * sparse * fitted
     expected = 3 * (np.einsum("ck,ckg->cg", weight, fit.rates[index]) - own)
-    np.testing.assert_allclose(fit.means(cells, csr_array(counts)), expected, rtol=1e-4)
+    np.testing.assert_allclose(fit.means(cells, csr_array(counts), fitted), expected, rtol=1e-4)

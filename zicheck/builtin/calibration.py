@@ -1,83 +1,105 @@
 """The built-in model's last step: each gene's scale and theta, from all the training cells."""
 
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from zicheck.blocks import Decoder
+from zicheck.builtin.decoder import BuiltinDecoder
 from zicheck.builtin.dispersion import fit_table
 from zicheck.builtin.gene_fit import PSEUDOCOUNT
 from zicheck.builtin.sparse_fit import entries_in
 from zicheck.families.count_table import CountTable, TableLayout
 from zicheck.maths.centres import add_powers
-from zicheck.maths.dense import DenseColumns
 from zicheck.maths.lanes import padded
+from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.margins import Margins
 from zicheck.passes.run import Run
-from zicheck.passes.scan import Accumulator, scan
-from zicheck.passes.strips import Block
 
 _LOG_ALPHA_RANGE, _BISECTIONS = (-7.0, 7.0), 12
 
 
-class _TrainingSums(Accumulator):
-    """A table of counts by mean for some genes, and a few sums for all genes."""
+class _Plan(NamedTuple):
+    reader: BlockReader
+    decoder: BuiltinDecoder
+    layout: TableLayout  # of the folds' genes, fold by fold
+    sparse_genes: int
 
-    def __init__(self, run: Run, margins: Margins, tabled: np.ndarray) -> None:
-        """`tabled` holds positions in `run.genes`."""
-        self._tabled, self._genes = tabled, len(run.genes)
-        self._tabled_counts = DenseColumns([tabled], self._genes)
-        self._held_out = run.dataset.held_out
-        genes = run.genes[tabled]
-        self._layout = TableLayout(run.cells, margins.totals[genes], margins.nonzeros[genes])
 
-    @property
-    def nbytes(self) -> int:
-        return self._layout.nbytes() + 64 * self._genes
+@dataclass
+class _TrainingSums:
+    table: CountTable
+    powers: np.ndarray  # [4, sparse genes]: the sums of mean, mean², mean³ and mean⁴
+    counts: Margins  # filled only if some are held out
 
-    def start(self) -> None:
-        self.table = CountTable(self._layout)
-        self.counts = Margins.empty(self._genes)  # only if some are held out
-        self.powers = np.zeros((4, self._genes))  # the sums of mean, mean², mean³ and mean⁴
+    def add(self, decoder: BuiltinDecoder, span: Span, counts: csr_array) -> None:
+        means = decoder.means(*span, counts)
+        if decoder.held_out.unit:
+            training = np.broadcast_to(~decoder.held_out.read(*span), counts.shape)
+            self.counts.add(entries_in(counts, training))
+            for each, mean in zip(decoder.folds, means.folds, strict=True):
+                mean *= training[:, each.genes]
+            if decoder.sparse is not None and (sparse := means.sparse) is not None:
+                sparse *= training[:, decoder.sparse.column >= 0]
+        first = 0
+        for own, mean in zip(means.fold_counts, means.folds, strict=True):
+            self.table.add(own, mean, slice(first, first := first + own.shape[1]))
+        if means.sparse is not None:
+            genes = means.sparse.shape[1]
+            powers = np.zeros((4, padded(genes)), np.float32)
+            add_powers(means.sparse, powers)
+            self.powers += powers[:, :genes]
 
-    def add_block(self, block: Block) -> None:
-        counts, mean = block.counts, block.given.mean
-        if self._held_out.unit:
-            entries = block.held_out_entries
-            training = ~(self._held_out.read(*block.span) if entries is None else entries)
-            counts, mean = entries_in(counts, training), mean * training
-            self.counts.add(counts)
-        powers = np.zeros((4, padded(self._genes)), np.float32)
-        add_powers(mean, powers)
-        self.powers += powers[:, : self._genes]
-        if len(self._tabled):
-            self.table.add(self._tabled_counts.of(counts, np.int32)[0], mean.take(self._tabled, 1))
-
-    def merge(self, later: Self) -> None:
+    def merge(self, later: "_TrainingSums") -> None:
         self.table.merge(later.table)
         self.counts.merge(later.counts)
         self.powers += later.powers
 
 
-def calibrate(
-    run: Run, margins: Margins, decoder: Decoder, by_likelihood: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A factor on each gene's means, and its alpha.
+def _add_cells(plan: _Plan, task: Span) -> _TrainingSums:
+    margins = Margins.empty(plan.reader.counts.shape[1])
+    sums = _TrainingSums(CountTable(plan.layout), np.zeros((4, plan.sparse_genes)), margins)
+    for span, counts in plan.reader.blocks(task):
+        sums.add(plan.decoder, span, counts)
+    return sums
 
-    Genes outside the mask `by_likelihood` must be sparse: they get estimates in closed form.
+
+def calibrate(run: Run, margins: Margins, decoder: BuiltinDecoder) -> tuple[np.ndarray, np.ndarray]:
+    """A factor on each gene's means, and its alpha; 1 and 0 for genes that the decoder lacks.
+
+    The folds' genes get the most likely alpha, and sparse genes an estimate in closed form.
     """
-    tabled = np.flatnonzero(by_likelihood[run.genes])
-    accumulator = _TrainingSums(run, margins, tabled)
-    scanned = scan(run.with_dataset(decoder=decoder), [accumulator], "Fitting dispersions")
-    sums = scanned[_TrainingSums]
-    scale, alpha = np.ones(len(by_likelihood)), np.zeros(len(by_likelihood))
-    totals, nonzeros = margins.totals[run.genes], margins.nonzeros[run.genes]
-    if run.dataset.held_out.unit:
-        totals, nonzeros = sums.counts.totals, sums.counts.nonzeros
-    scale[run.genes] = factor = np.maximum(totals, PSEUDOCOUNT) / np.maximum(sums.powers[0], 1e-9)
+    sparse = np.empty(0, int)
+    if decoder.sparse is not None:
+        sparse = np.flatnonzero(decoder.sparse.column >= 0)
+        decoder = replace(decoder, sparse=decoder.sparse.take(sparse))
+    tabled = np.concatenate([np.empty(0, int), *(each.genes for each in decoder.folds)])
+    layout = TableLayout(run.cells, margins.totals[tabled], margins.nonzeros[tabled])
+    reader, nbytes = run.reader.counts_only, layout.nbytes() + 64 * len(margins.totals)
+    tasks = reader.tasks()
+    run.require_memory(
+        nbytes * min(len(tasks), 2), f"the sums for {len(run.genes):,} genes", "use --genes"
+    )
+    parts = run.executor.map(
+        _add_cells,
+        _Plan(reader, decoder, layout, len(sparse)),
+        tasks,
+        stage="Fitting dispersions",
+        work=run.cells,
+        task_bytes=nbytes + reader.block_bytes,
+    )
+    sums = next(parts)
+    for part in parts:
+        sums.merge(part)
+        del part  # before the next task allocates its own
+    scale, alpha = np.ones(len(margins.totals)), np.zeros(len(margins.totals))
+    counts = sums.counts if decoder.held_out.unit else margins
+    totals, nonzeros = counts.totals[sparse], counts.nonzeros[sparse]
+    scale[sparse] = factor = np.maximum(totals, PSEUDOCOUNT) / np.maximum(sums.powers[0], 1e-9)
     powers = sums.powers * factor ** np.arange(1, 5)[:, None]
-    alpha[run.genes] = sparse_alpha(totals - nonzeros, powers)
-    scale[run.genes[tabled]], alpha[run.genes[tabled]] = fit_table(run, sums.table, len(tabled))
+    alpha[sparse] = sparse_alpha(totals - nonzeros, powers)
+    scale[tabled], alpha[tabled] = fit_table(run, sums.table, len(tabled))
     return scale, alpha
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,7 +10,7 @@ from scipy.sparse import csr_array
 from zicheck.blocks import DecoderInfo, HeldOut, Parameters
 from zicheck.builtin.folds import SPARSE_FOLD
 from zicheck.builtin.gene_fit import GeneFit, LocalDesign, Predictors
-from zicheck.builtin.sparse_fit import SparseFit, entries_in
+from zicheck.builtin.sparse_fit import SparseFit
 from zicheck.builtin.states import StateModel
 from zicheck.maths.dense import DenseColumns, put_columns
 from zicheck.passes.groups import ModelCovariates
@@ -22,6 +23,14 @@ class FoldFit:
     columns: np.ndarray  # and in the means
     design: LocalDesign
     fit: GeneFit
+
+
+class BlockMeans(NamedTuple):
+    """Arrays are [cells, genes]."""
+
+    sparse: np.ndarray | None  # with the columns of the `SparseFit`
+    folds: list[np.ndarray]
+    fold_counts: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -37,24 +46,27 @@ class BuiltinDecoder:
     alpha: np.ndarray  # per gene
 
     def parameters(self, start: int, stop: int, counts: csr_array) -> Parameters:
+        mean, folds = self.means(start, stop, counts)[:2]
+        if mean is None:
+            mean = np.zeros((stop - start, len(self.alpha)), np.float32)
+        if folds:
+            put_columns(np.hstack(folds), np.hstack([each.columns for each in self.folds]), mean)
+        return Parameters(mean, self.alpha[None])
+
+    def means(self, start: int, stop: int, counts: csr_array) -> BlockMeans:
         cells = np.arange(start, stop)
         states, covariates = self.states.states(cells, counts), self.covariates.take(cells)
-        fitted = self._fitted_entries(start, stop)
-        if self.sparse is None:
-            mean = np.zeros((len(cells), len(self.alpha)), np.float32)
-        else:
-            predictors = Predictors.of(states, SPARSE_FOLD, covariates)
-            mean = self.sparse.means(
-                predictors, counts if fitted.all() else entries_in(counts, fitted)
-            )
-        full = []
-        for each, own in zip(self.folds, self._own_counts.of(counts), strict=True):
+        fitted, sparse = self._fitted_entries(start, stop), None
+        folds, fold_counts = [], self._own_counts.of(counts)
+        for each, own in zip(self.folds, fold_counts, strict=True):
             predictors = Predictors.of(states, each.fold, covariates)
             mask = fitted if fitted.shape[1] == 1 else fitted[:, each.genes]
-            full.append(each.fit.means(predictors, each.design.matrix(predictors), own, mask))
-        if full:
-            put_columns(np.hstack(full), np.hstack([each.columns for each in self.folds]), mean)
-        return Parameters(mean, self.alpha[None])
+            folds.append(each.fit.means(predictors, each.design.matrix(predictors), own, mask))
+        if self.sparse is not None:
+            sparse = self.sparse.means(
+                Predictors.of(states, SPARSE_FOLD, covariates), counts, fitted
+            )
+        return BlockMeans(sparse, folds, fold_counts)
 
     def for_genes(self, genes: np.ndarray) -> "BuiltinDecoder":
         folds = []

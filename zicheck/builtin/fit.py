@@ -61,11 +61,10 @@ def fit_builtin(run: Run, margins: Margins) -> BuiltinDecoder:
     )
     decoder = BuiltinDecoder(info, states, covariates, held_out, folds, sparse, alpha)
     if not is_final:
-        scale, alpha = calibrate(run, margins, decoder, wanted & ~sparse_genes)
+        scale, alpha = calibrate(run, margins, decoder)
         folds = [replace(each, fit=each.fit.scaled(scale[each.genes])) for each in folds]
     elif sparse:
-        no_genes = np.zeros_like(wanted)
-        scale, sparse_alpha = calibrate(run, margins, replace(decoder, folds=[]), no_genes)
+        scale, sparse_alpha = calibrate(run, margins, replace(decoder, folds=[]))
         alpha = np.where(sparse_genes, sparse_alpha, alpha)
     return replace(decoder, folds=folds, sparse=sparse and sparse.scaled(scale), alpha=alpha)
 

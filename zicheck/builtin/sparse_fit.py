@@ -39,21 +39,26 @@ class SparseFit:
         rates, *factors = (each.take(genes, axis=1) for each in (self.rates, *self.label_factors))
         return SparseFit(column, rates, self.rate_per_count[genes], factors)
 
-    def means(self, cells: Predictors, fitted: csr_array) -> np.ndarray:
-        """`fitted` holds those of the cells' counts that the fit saw."""
+    def means(self, cells: Predictors, counts: csr_array, fitted: np.ndarray) -> np.ndarray:
+        """`fitted` masks the entries that the fit saw; if it has one column, the cells."""
+        if fitted.shape[1] == 1:
+            firsts = np.where(fitted[:, 0], counts.indptr[:-1], counts.indptr[1:])
+        else:
+            counts = entries_in(counts, fitted)
+            firsts = counts.indptr[:-1].copy()
         index, weight = cells.centres.index, cells.centres.weight
         means = np.empty((len(index), self.rates.shape[1]), np.float32)
         sparse_gene_means(
-            fitted.indptr,
-            fitted.indices,
-            fitted.data,
+            counts.indptr,
+            counts.indices,
+            counts.data,
             self.column,
             index,
             weight,
             weight * cells.exposure[:, None],
             self.rates,
             self.rate_per_count,
-            fitted.indptr[:-1].copy(),
+            firsts,
             np.empty(len(self.column) + 1, np.int32),
             means,
         )

@@ -142,7 +142,7 @@ def add_counts_to_centres(
 
 @kernel(writes="cursors work means")
 def sparse_gene_means(
-    indptr: np.ndarray,  # these three: the counts that went into the rates
+    indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
     column: np.ndarray,  # [genes of the counts]: sparse genes' columns, ascending; -1 for others
@@ -151,7 +151,7 @@ def sparse_gene_means(
     scaled: np.ndarray,  # [cells, k]: exposure × weight
     rates: np.ndarray,  # [centres, columns]
     rate_per_count: np.ndarray,  # [columns, centres]: what one count adds to a centre's rate
-    cursors: np.ndarray,  # [cells]: a copy of `indptr`, to work on
+    cursors: np.ndarray,  # [cells]: the first of their counts that went into the rates
     work: np.ndarray,  # [genes of the counts + 1], int32
     means: np.ndarray,  # [cells, columns]
 ) -> None:
