@@ -66,6 +66,15 @@ def test_derivatives_match_differences(share):
         np.testing.assert_allclose(hessian[parameter], (above[1] - below[1]) / 2e-5, 1e-4, 1e-3)
 
 
+def test_the_fewer_nodes_without_noise_continue_the_likelihood():
+    rng = np.random.default_rng(0)
+    offset = np.sort(rng.lognormal(1, 2, 300))
+    regression = Regression(Rows.of_cells(noisy_counts(rng, offset, 0.6, 0.1)[None], offset))
+    points = np.array([[0.1, -0.3, share, 0.15] for share in (0, 1e-14)])
+    for without, nearly in ZERO_INFLATED_HEAVY_TAIL.loglik(regression, np.zeros(2, int), points):
+        np.testing.assert_allclose(without, nearly, rtol=1e-5)
+
+
 @pytest.mark.parametrize(("spread", "pi"), [(0.0, 0.0), (0.7, 0.0), (0.7, 0.2)])
 def test_fit_and_interval_match_a_general_optimiser(spread, pi):
     rng = np.random.default_rng(1)

@@ -67,16 +67,11 @@ class SparseFit:
         return means
 
 
-def only_entries(counts: csr_array, kept: np.ndarray) -> csr_array:
-    """`kept` is a mask of the positive counts."""
-    places = np.flatnonzero(kept)
-    indptr = np.searchsorted(places, counts.indptr).astype(np.int32)
-    return csr_array((counts.data[places], counts.indices[places], indptr), counts.shape)
-
-
 def entries_in(counts: csr_array, mask: np.ndarray) -> csr_array:
     rows = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-    return only_entries(counts, np.broadcast_to(mask, counts.shape)[rows, counts.indices])
+    places = np.flatnonzero(np.broadcast_to(mask, counts.shape)[rows, counts.indices])
+    indptr = np.searchsorted(places, counts.indptr).astype(np.int32)
+    return csr_array((counts.data[places], counts.indices[places], indptr), counts.shape)
 
 
 def fit_sparse_genes(
@@ -153,8 +148,7 @@ def _add_counts(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     reader, cells, groupings, own_weights, genes = shared
     first, total = int(np.searchsorted(cells, some[0])), _no_sums(groupings, len(genes))
-    for rows, whole in counts_of(reader, some):
-        counts = only_entries(whole, genes[whole.indices])
+    for rows, counts in counts_of(reader, some):
         if reader.held_out.entries is not None:
             counts = entries_in(counts, ~held_out_entries(reader, some[rows]))
         places = slice(first + rows.start, first + rows.stop)
@@ -163,9 +157,11 @@ def _add_counts(
                 counts.indptr,
                 counts.indices,
                 counts.data,
+                genes.view(np.uint8),
                 groups.index[places],
                 groups.weight[places],
                 own[places],
+                np.empty(len(genes) + 1, np.int32),
                 *sums,
             )
     return total

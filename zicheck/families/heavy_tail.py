@@ -6,7 +6,6 @@ It is fitted on the offset alone, without covariates.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from zicheck.families.family import KAPPA, LARGEST_KAPPA, Fit
 from zicheck.families.nb_likelihood import above_noise
@@ -17,8 +16,6 @@ from zicheck.maths.heavy_tail import SHARE, TAU, mixture_likelihood
 from zicheck.maths.likelihood import gamma_terms
 from zicheck.maths.newton import Derivatives, Maximum, empty_derivatives
 
-_Z, _WEIGHTS = hermegauss(15)
-_NODES = np.array([_Z, np.log(_WEIGHTS / _WEIGHTS.sum())])
 # The NB keeps some of the variance. For large counts, it fills the gaps between the nodes.
 _LARGEST_SHARE = 0.95
 _LARGEST_TOTAL = 14.0  # an alpha of a million
@@ -95,9 +92,7 @@ def _evaluate(
     per_row: np.ndarray,
 ) -> Derivatives:
     found = empty_derivatives(len(genes), 4)
-    mixture_likelihood(
-        rows.data, rows.lengths, genes, point, alpha, noise, gamma, _NODES, per_row, *found
-    )
+    mixture_likelihood(rows.data, rows.lengths, genes, point, alpha, noise, gamma, per_row, *found)
     return found
 
 

@@ -117,14 +117,16 @@ def smooth_means(
             store(log_factors, entry, size, log(factor))
 
 
-@kernel(writes="sums squares")
+@kernel(writes="work sums squares")
 def add_counts_to_centres(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
+    wanted: np.ndarray,  # [genes], uint8: 1, or 0 for genes to skip
     index: np.ndarray,
     weight: np.ndarray,
     own_weight: np.ndarray,  # [cells]
+    work: np.ndarray,  # [genes + 1], int32
     sums: np.ndarray,  # [genes, centres]
     squares: np.ndarray,  # [genes]: of own_weight × count²
 ) -> None:
@@ -132,10 +134,15 @@ def add_counts_to_centres(
     width, centres = index.shape[1], sums.shape[1]
     for cell in range(len(index)):
         at, w = pointer(index, cell * width), pointer(weight, cell * width)
-        for entry in range(indptr[cell], indptr[cell + 1]):
-            gene, count = indices[entry], np.float32(data[entry])
+        genes, counts = pointer(indices, indptr[cell]), pointer(data, indptr[cell])
+        entries, own, found = pointer(work, 0), own_weight[cell], 0
+        for entry in range(indptr[cell + 1] - indptr[cell]):  # listed first, to spare a branch
+            entries[found] = entry
+            found += pointer(wanted, genes[entry])[0] > 0
+        for n in range(found):
+            gene, count = genes[entries[n]], np.float32(counts[entries[n]])
             total = pointer(sums, gene * centres)
-            squares[gene] += own_weight[cell] * count * count
+            pointer(squares, gene)[0] += own * count * count
             for k in range(width):
                 total[at[k]] += w[k] * count
 

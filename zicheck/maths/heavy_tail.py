@@ -8,10 +8,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import exp_and_complement, log, log1p
-from zicheck.maths.lanes import LANES, add_to, convert, load, store, total, where
+from zicheck.maths.lanes import LANES, add_to, convert, load, mask_bits, store, total, where
 from zicheck.maths.likelihood import OFFSET, POSITIVES, ZEROS
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative, log_zero_slopes
 from zicheck.maths.simd import pointer, scratch
@@ -23,6 +24,13 @@ ETA, TAU, SHARE, KAPPA = range(4)
 _LARGEST_LOG_MEAN = 60.0
 _LEAST_VARIANCE = 1e-6  # the derivatives divide by it
 _LEAST = 1e-100  # floors a probability that is divided by
+# Three rules, side by side. Without noise one node gives the value, and three give the derivatives
+# as long as counts and means are small.
+_RULES = [hermegauss(nodes) for nodes in (15, 3, 1)]
+_Z = np.concatenate([z for z, _ in _RULES])
+_LOG_WEIGHTS = np.concatenate([np.log(weights / weights.sum()) for _, weights in _RULES])
+_FULL, _SHORT, _SINGLE = (0, 15), (15, 18), (18, 19)
+_SMALL = 30.0
 
 
 @kernel(writes="per_row values gradients hessians")
@@ -34,7 +42,6 @@ def mixture_likelihood(
     alphas: np.ndarray,  # [genes]: these two follow from the point
     variances: np.ndarray,
     gamma: np.ndarray,  # [genes, 3]: from `gamma_terms`
-    nodes: np.ndarray,  # [2, at most LANES]: z, and the log of its weight
     per_row: np.ndarray,  # [genes or 0, rows]: the log probability of a row's count, with G(y)
     values: np.ndarray,  # [genes]
     gradients: np.ndarray,  # [genes, 4]
@@ -42,7 +49,7 @@ def mixture_likelihood(
 ) -> None:
     """Fills `per_row` alone if it has rows, and then needs no tau, share or `gamma`."""
     stride = rows.shape[2]
-    logs, terms = scratch(1, np.float64), scratch(1, np.float64)  # [nodes, LANES]
+    logs, terms = scratch(2, np.float64), scratch(2, np.float64)  # [nodes, LANES]
     shifts, factors = scratch(1, np.float64), scratch(1, np.float64)
     sums = scratch(1, np.float64)  # [15, LANES]: the value, gradient and upper triangle
     for row in range(len(genes)):
@@ -50,9 +57,12 @@ def mixture_likelihood(
         v = variances[row] + (0.0 if len(per_row) else _LEAST_VARIANCE)
         alpha, sigma = max(alphas[row], LEAST_ALPHA), math.sqrt(v)
         theta, (kept, pi) = 1.0 / alpha, exp_and_complement(-kappa)
-        used, z = nodes.shape[1] if v > 0 else 1, load(nodes, 0, nodes.shape[1])
-        store(shifts, 0, LANES, z * sigma - v / 2)
-        store(factors, 0, LANES, exp_and_complement(load(shifts, 0, LANES))[0])
+        for node in range(0, len(_Z), LANES):
+            store(shifts, node, LANES, load(_Z, node, len(_Z) - node) * sigma - v / 2)
+            store(factors, node, LANES, exp_and_complement(load(shifts, node, LANES))[0])
+        at_zero = convert(0.0, np.float64)
+        if len(per_row):
+            at_zero = _gamma_term(at_zero, alpha)
         for term in range(15):
             store(sums, term * LANES, LANES, 0.0)
         for first in range(0, lengths[genes[row]], LANES):
@@ -63,15 +73,20 @@ def mixture_likelihood(
             log_mean = load(rows, start + OFFSET * stride, size) + eta
             log_mean = where(log_mean < _LARGEST_LOG_MEAN, log_mean, _LARGEST_LOG_MEAN)
             mean, peak = exp_and_complement(log_mean)[0], convert(-1e300, np.float64)
-            for node in range(used):
+            begin, end = _FULL
+            if v == 0:
+                begin, end = _SINGLE
+            elif variances[row] == 0 and not mask_bits((y > _SMALL) | (mean > _SMALL)):
+                begin, end = _SHORT
+            for node in range(begin, end):
                 log_term = log1p(mean * (alpha * factors[node]))
-                log_weight = pointer(nodes, nodes.shape[1])[node] if v > 0 else 0.0
+                log_weight = pointer(_LOG_WEIGHTS, 0)[node]
                 log_p = y * (eta + shifts[node] - log_term) - theta * log_term + log_weight
                 store(logs, node * LANES, LANES, log_term)
                 store(terms, node * LANES, LANES, log_p)
                 peak = where(log_p > peak, log_p, peak)
             chance = convert(0.0, np.float64)
-            for node in range(used):
+            for node in range(begin, end):
                 p = exp_and_complement(load(terms, node * LANES, LANES) - peak)[0]
                 store(terms, node * LANES, LANES, p)
                 chance += p
@@ -79,13 +94,15 @@ def mixture_likelihood(
             zero, positive = exp_and_complement(where(is_zero, plain, 0.0))
             value = where(is_zero, log(pi + kept * zero), plain - kappa) if kappa > 0 else plain
             if len(per_row):
-                store(per_row, row * stride + first, size, value + _gamma_term(y, alpha))
+                if mask_bits(y > 1):
+                    value += _gamma_term(y, alpha) - at_zero
+                store(per_row, row * stride + first, size, value)
                 continue
 
             # The derivatives of the count part's probability, times `chance` over itself.
             e = a = s = ee = ea = ev = aa = av = vv = convert(0.0, np.float64)
-            for node in range(used):
-                spread = pointer(nodes, 0)[node] * (0.5 / sigma)
+            for node in range(begin, end):
+                spread = pointer(_Z, 0)[node] * (0.5 / sigma)
                 rise, bow = spread - 0.5, spread * (-0.5 / v)  # of the log mean, in v
                 p, mu = load(terms, node * LANES, LANES), mean * factors[node]
                 damping = 1.0 / (1.0 + alpha * mu)
@@ -113,9 +130,6 @@ def mixture_likelihood(
             for term, each in enumerate(found):
                 add_to(sums, term * LANES, weight * each)
         if len(per_row):
-            at_zero = total(_gamma_term(convert(0.0, np.float64), alpha)) / LANES
-            for place in range(lengths[genes[row]]):
-                per_row[row, place] -= at_zero
             continue
         values[row], term = total(load(sums, 0, LANES)) + gamma[row, 0], 5
         gradient, hessian = pointer(gradients, 4 * row), pointer(hessians, 16 * row)
