@@ -24,7 +24,7 @@ from zicheck.passes.margins import Margins, count_margins
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import sample_cells, sample_size
 
-_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**19, 40
+_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**18, 80
 _BATCH_GENES = 64  # or a multiple: they fill the vector lanes
 _DROPLET_DEPTH = 0.05  # of the usual library size
 # A small panel's other genes show a cell's depth only if they are several, with enough counts.

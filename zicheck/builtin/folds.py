@@ -39,10 +39,10 @@ def deal_features(correlation: np.ndarray, cells: int, variability: np.ndarray) 
     features = len(correlation)
     closeness = np.square(correlation**2) * (correlation > _CLEAR_Z / np.sqrt(cells))
     fold, crowding = np.empty(features, np.int8), np.zeros((FOLDS, features))
-    sizes, room = [0] * FOLDS, -(-features // FOLDS)
+    sizes, room, numbers = [0] * FOLDS, -(-features // FOLDS), range(FOLDS)
     for feature in np.argsort(-variability, stable=True).tolist():
-        choices = zip(crowding[:, feature].tolist(), sizes, range(FOLDS), strict=True)
-        chosen = fold[feature] = min(choice for choice in choices if choice[1] < room)[2]
-        crowding[chosen] += closeness[feature]
+        chosen = min(zip(crowding[:, feature].tolist(), sizes, numbers, strict=True))[2]
+        fold[feature] = chosen
         sizes[chosen] += 1
+        crowding[chosen] += closeness[feature] if sizes[chosen] < room else np.inf
     return fold

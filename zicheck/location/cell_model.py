@@ -112,9 +112,9 @@ def _posterior(loglik: np.ndarray, weights: np.ndarray | int) -> np.ndarray:
 
 def _peak(loglik: np.ndarray) -> np.ndarray:
     """The pi at the top of the parabola through the best point of the grid and its neighbours."""
-    best, cells = loglik.argmax(axis=0), np.arange(loglik.shape[1])
-    middle = best.clip(1, len(_PI) - 2)
-    (x0, x1, x2), (y0, y1, y2) = _PI[around := middle + np.c_[[-1, 0, 1]]], loglik[around, cells]
+    best, cells = loglik.argmax(axis=0), loglik.shape[1]
+    around = best.clip(1, len(_PI) - 2) + np.c_[[-1, 0, 1]]
+    (x0, x1, x2), (y0, y1, y2) = _PI.take(around), loglik.take(around * cells + np.arange(cells))
     slope = (y1 - y0) / (x1 - x0)
     bend = ((y2 - y1) / (x2 - x1) - slope) / (x2 - x0)
     top = (x0 + x1 - slope / np.minimum(bend, -1e-9)) / 2

@@ -14,7 +14,7 @@ from zicheck.passes.run import Run
 _LEAST_ENTRIES = 5  # in a cell's table
 _LEAST_CELLS = 20  # to compare a cell with
 _REFERENCE_CELLS = 4_000
-_CELLS_AT_ONCE = 4_096
+_CELLS_AT_ONCE = 8_192
 
 # A suspect cell is taken for a rare type, not as damaged, if other suspects lack the same genes.
 _PARTNERS_TRIED, _LEAST_PARTNERS = 256, 2
@@ -26,12 +26,17 @@ def judge_cells(run: Run, sums: CellTables) -> dict[str, np.ndarray]:
     """The `pi`, `q` and `verdict` of cells.tsv."""
     pi, q = np.full((2, run.cells), np.nan)
     verdict = np.full(run.cells, GENE_VERDICTS.index("cannot_tell"), np.int8)
-    entries = np.concatenate([block.sum(axis=(1, 2), dtype=np.uint8) for block in sums.tables])
+    entries = np.concatenate([np.einsum("ijk->i", block) for block in sums.tables])
     if len(judged := np.flatnonzero(entries >= _LEAST_ENTRIES)) >= _LEAST_CELLS:
         model = CellModel.of(_rows(sums.tables, _evenly(judged, _REFERENCE_CELLS)))
-        fits = run.local(lambda cells: model.fit(_rows(sums.tables, cells)), _in_parts(judged))
-        pi[judged], lr, clear = map(np.concatenate, zip(*fits, strict=True))
-        q[judged] = benjamini_hochberg(boundary_p(lr))
+
+        def test(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            fit = model.fit(_rows(sums.tables, cells))
+            return fit.pi, boundary_p(fit.lr), fit.clear
+
+        tests = run.local(test, _in_parts(judged))
+        pi[judged], p, clear = map(np.concatenate, zip(*tests, strict=True))
+        q[judged] = benjamini_hochberg(p)
         verdict[judged[clear]] = GENE_VERDICTS.index("no_excess")
         suspects = np.flatnonzero((q < run.options.fdr) & (pi >= LEAST_PI))
         verdict[suspects] = GENE_VERDICTS.index("cannot_tell")
@@ -73,4 +78,5 @@ def _rows(blocks: list[np.ndarray], cells: np.ndarray) -> np.ndarray:
     starts = np.cumsum([0, *map(len, blocks)])
     edges = np.searchsorted(cells, starts)
     used = np.flatnonzero(np.diff(edges))
-    return np.concatenate([blocks[k][cells[edges[k] : edges[k + 1]] - starts[k]] for k in used])
+    pieces = [blocks[k].take(cells[edges[k] : edges[k + 1]] - starts[k], axis=0) for k in used]
+    return np.concatenate(pieces)

@@ -56,7 +56,9 @@ class _Screen:
         residual -= variance * residual.sum(axis=0) / variance.sum(axis=0)
         # The 1 keeps a zero or two in a small group from counting for much.
         statistic, freedom = (residual**2 / (variance + 1)).sum(axis=0), max(len(residual) - 1, 1)
-        p = np.where(self._copied(members), 1, chdtrc(freedom, statistic))
+        p = chdtrc(freedom, statistic)
+        if p.min() < _FALSE_HINTS:
+            p[self._copied(members)] = 1
         return p, (statistic - freedom) / len(codes)
 
     def _copied(self, members: csr_array) -> np.ndarray:
