@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from tests import reference
-from zicheck.maths.count_law import ListedEntries
+from zicheck.maths.count_law import ALPHA, CELL, COUNT, GENE, LOGLIK, MEAN, upper_tails
 from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.small_counts import log_likelihood
 
@@ -56,8 +56,8 @@ def test_loglik_matches_scipy(inflated, float32, spread, rtol):
     expected = stats.nbinom.logpmf(counts, theta, theta / (theta + mu)) + np.log1p(-pi)
     with np.errstate(divide="ignore"):
         expected = np.where(counts == 0, np.logaddexp(expected, np.log(pi)), expected)
-    listed = expected[found.listed.cell, found.listed.gene]
-    np.testing.assert_allclose(found.listed_loglik, listed, rtol=1e-6)
+    listed = expected[*found.listed[[CELL, GENE]].astype(int)]
+    np.testing.assert_allclose(found.listed[LOGLIK], listed, rtol=1e-6)
     np.testing.assert_allclose(found.per_cell, expected.sum(axis=1), rtol=rtol)
 
 
@@ -77,6 +77,7 @@ def test_upper_tails_match_scipy_from_the_centre_to_the_far_end(theta):
     mu = np.exp(rng.uniform(np.log(1e-3), np.log(3e6), 3_001))
     counts = np.ceil(mu + rng.uniform(-3, 9, len(mu)) * np.sqrt(mu + mu**2 / theta)).clip(1)
     law = stats.poisson(mu) if theta == np.inf else stats.nbinom(theta, theta / (theta + mu))
-    entries = ListedEntries(None, None, mu, np.full(len(mu), 1 / theta), None)
+    listed = np.zeros((LOGLIK + 1, len(mu)))
+    listed[COUNT], listed[MEAN], listed[ALPHA] = counts, mu, 1 / theta
     rtol = 0.02 if theta == np.inf else 1e-3
-    np.testing.assert_allclose(entries.upper_tail(counts), law.sf(counts - 1), rtol=rtol)
+    np.testing.assert_allclose(upper_tails(listed), law.sf(counts - 1), rtol=rtol)

@@ -1,36 +1,42 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from zicheck.maths import group_zeros
-from zicheck.maths.group_zeros import ample_variance, in_range, matching_tables, tally_groups
-from zicheck.maths.lanes import LANES
+from zicheck.maths.group_zeros import ample_variance, matching_tables, tally_groups
 from zicheck.maths.zero_law import ZeroLaw
+from zicheck.maths.zero_tables import BINS, NUMBER, zero_moments
 
 EDGES = np.array([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, np.inf], np.float32)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (300, 7), (40, 333), (3, 2_500)])
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-6), (np.float64, 1e-12)])
-def test_the_sums_of_cells_and_ranges_match_numpy(shape, dtype, rtol):
+def test_the_sums_of_cells_groups_and_ranges_match_numpy(shape, dtype, rtol):
     rng = np.random.default_rng(0)
     key = rng.choice([*EDGES[:-1], 0.02, 0.5, 1e60], shape)
     folded = (rng.choice([-1, 1], shape) * rng.choice([0, 1e-9, 0.2, 0.5], shape)).astype(dtype)
     counts = rng.integers(2, size=shape, dtype=np.uint16)
-    cells, ranges = np.zeros((shape[0], 8)), np.zeros((8, 8, LANES))
-    tally_groups(counts, folded, key, EDGES, cells, ranges)
+    groups = rng.integers(3, size=(shape[0], 1), dtype=np.int32)
+    cells, sums, tables = np.zeros((2, shape[0])), np.zeros((11, 8)), np.zeros((11, BINS, 4))
+    tally_groups(counts, folded, key, EDGES, 3, groups, np.full(11, np.inf), cells, sums, tables)
 
     value, high, zero = folded.astype(float), np.signbit(folded), counts == 0
     variance = abs(value) * (1 - abs(value))
     residual = (1.0 * zero - high - value) / np.sqrt(np.where(variance > 0, variance, np.inf))
     fields = [value, variance, variance * (value + high), residual]
     fields = np.stack([*fields, np.ones(shape), zero, high, variance > 0], axis=-1)
-    assert (abs(cells - fields.sum(axis=1)) <= rtol * abs(fields).sum(axis=1)).all()
-    for found, low, top in zip(ranges.sum(axis=2), EDGES, EDGES[1:], strict=False):
-        inside = (key >= low) & (key < top)
-        own = fields[inside]
+    np.testing.assert_allclose(cells, [(value + high).sum(axis=1), variance.sum(axis=1)], rtol)
+    masks = [np.broadcast_to(groups == group, shape) for group in range(3)]
+    masks += [(key >= low) & (key < top) for low, top in pairwise(EDGES)]
+    for found, table, mask in zip(sums, tables, masks, strict=True):
+        own = fields[mask]
         assert (abs(found - own.sum(axis=0)) <= rtol * abs(own).sum(axis=0)).all()
-        assert (in_range(folded, key, float(low), float(top)) == folded[inside]).all()
+        assert table[:, NUMBER].sum() == mask.sum()
+        moments = [(value + high)[mask].sum(), variance[mask].sum()]
+        np.testing.assert_allclose(zero_moments(table), moments, rtol)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from zicheck.maths.count_law import ListedEntries
+from zicheck.maths.count_law import LOGLIK, fill_loglik, list_entries
+from zicheck.maths.flags import flags_of
 from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator
 from zicheck.passes.strips import Block, Strip
@@ -61,9 +62,11 @@ class CellLikelihood(Accumulator):
     def add_strip(self, strip: Strip) -> None:
         self._loglik[-1] += strip.likelihood.per_cell
         if (held_out := strip.block.held_out_entries) is not None:
-            (cell, gene), given = np.nonzero(held_out[:, strip.columns]), strip.given
-            entries = ListedEntries.at(cell, gene, given.mean, given.alpha, given.pi)
-            self.of_held_out_entries += entries.log_probability(strip.counts[cell, gene]).sum()
+            mask, given = held_out[:, strip.columns], strip.given
+            flagged = flags_of(mask), int(np.count_nonzero(mask))
+            listed = list_entries(*flagged, strip.counts, given.mean, given.alpha, given.pi)
+            fill_loglik(listed, np.zeros(len(mask)))
+            self.of_held_out_entries += listed[LOGLIK].sum()
 
     def merge(self, later: Self) -> None:
         self._loglik += later._loglik

@@ -11,8 +11,9 @@ from zicheck.maths.count_classes import (
     tally_listed,
     tally_tails,
 )
-from zicheck.maths.count_law import ListedEntries
+from zicheck.maths.count_law import COUNT, GENE, list_entries, upper_tails
 from zicheck.maths.entries import for_kernels
+from zicheck.maths.flags import no_flags
 from zicheck.maths.lanes import padded
 from zicheck.maths.small_counts import (
     EXPECTED,
@@ -28,6 +29,7 @@ from zicheck.passes.run import Run
 from zicheck.passes.scan import Accumulator
 from zicheck.passes.strips import Block, Strip
 
+_MOST_WAITING = 2**15
 _TAIL_CELLS = 10_000  # a sample of this size splits the expected large counts into their classes
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, and follow no period in the cells
 
@@ -55,35 +57,46 @@ class ShapeSums(Accumulator):
     def add_block(self, block: Block) -> None:
         spread = np.arange(*block.span) * _GOLDEN_RATIO % 1
         self._tail_cells = np.flatnonzero(spread < self._tail_share)
+        # Entries that are done one by one wait for those of the next strips, to save calls.
+        self._unlikely: list[np.ndarray] = []
+        self._long_tails: list[np.ndarray] = []
 
     def add_strip(self, strip: Strip) -> None:
-        self._sums[:, strip.columns] += strip.likelihood.gene_sums
-        self._add_listed_counts(strip)
-        self._add_tails(strip)
+        _, sums, listed = strip.likelihood
+        self._sums[:, strip.columns] += sums
+        unlikely = np.empty(listed.shape[1], np.intp)
+        if number := tally_listed(listed, self._large[strip.columns], unlikely):
+            _keep(listed[:, unlikely[:number]], strip, self._unlikely)
 
-    def _add_listed_counts(self, strip: Strip) -> None:
-        _, _, listed, counts, loglik = strip.likelihood
-        observed, unlikely = self._large[strip.columns], np.empty(len(counts), np.intp)
-        if number := tally_listed(listed.gene, counts, listed.mean, loglik, observed, unlikely):
-            listed, counts = listed.only(unlikely[:number]), counts[unlikely[:number]]
-            extreme = listed.gene[listed.upper_tail(counts) < EXTREME]
-            np.add.at(self.extreme_counts[strip.columns], extreme, 1)
+        given, long = strip.given, no_flags(*strip.folded.shape)
+        parameters = given.mean, for_kernels(given.alpha, strip.folded.dtype), *strip.probabilities
+        if number := tally_tails(
+            self._tail_cells, *parameters, strip.columns.start, self._tails, long
+        ):
+            listed = list_entries(long, number, strip.counts, given.mean, given.alpha, given.pi)
+            _keep(listed, strip, self._long_tails)
+        waiting = sum(each.shape[1] for each in self._unlikely + self._long_tails)
+        if waiting > _MOST_WAITING or strip.columns.stop == self._genes:
+            self._add_extreme_counts()
+            self._add_long_tails()
 
-    def _add_tails(self, strip: Strip) -> None:
-        given, first, genes = strip.given, strip.columns.start, strip.folded.shape[1]
-        positions = np.empty(len(self._tail_cells) * genes, np.int64)
-        alpha = for_kernels(given.alpha, strip.folded.dtype)
-        number = tally_tails(
-            self._tail_cells, given.mean, alpha, *strip.probabilities, first, self._tails, positions
-        )
-        if not number:
+    def _add_extreme_counts(self) -> None:
+        if self._unlikely:
+            listed, self._unlikely = np.hstack(self._unlikely), []
+            extreme = listed[GENE, upper_tails(listed) < EXTREME]
+            np.add.at(self.extreme_counts, extreme.astype(np.intp), 1)
+
+    def _add_long_tails(self) -> None:
+        if not self._long_tails:
             return
-        cell, gene = np.divmod(positions[:number], genes)
-        long = ListedEntries.at(cell, gene, given.mean, given.alpha, given.pi)
+        listed, self._long_tails = np.hstack(self._long_tails), []
         for row in range(SINGLE_COUNTS + SUMMED_CLASSES + 1, len(CLASS_STARTS)):
-            tail = long.upper_tail(CLASS_STARTS[row])
-            np.add.at(self._tails[row, strip.columns], long.gene, tail)
-            if not len((long := long.only(np.flatnonzero(tail > NEGLIGIBLE_TAIL))).gene):
+            listed[COUNT] = CLASS_STARTS[row]
+            tails = upper_tails(listed)
+            self._tails[row] += np.bincount(listed[GENE].astype(np.intp), tails, len(self._tails.T))
+            if not (going_on := tails > NEGLIGIBLE_TAIL).all():
+                listed = listed.compress(going_on, axis=1)
+            if not listed.size:
                 break
 
     @property
@@ -121,3 +134,9 @@ class ShapeSums(Accumulator):
         """Its standard error if the decoder is right."""
         spread, variance = self._sums[[SQUARE_VARIANCE, VARIANCE]]
         return np.sqrt(spread) / np.where(variance > 0, variance, np.nan)
+
+
+def _keep(listed: np.ndarray, strip: Strip, waiting: list[np.ndarray]) -> None:
+    """With the genes numbered among all, not within the strip."""
+    listed[GENE] += strip.columns.start
+    waiting.append(listed)

@@ -110,14 +110,10 @@ class ZeroSums(Accumulator):
         if self.library_edges is not None:
             bins = np.searchsorted(self.library_edges, block.library)
             self._groups = np.column_stack([bins.astype(np.int32), self._groups])
-        order = np.argsort(self._groups, axis=None, stable=True)
-        cells, groups = order // max(self._groups.shape[1], 1), self._groups.take(order).astype(int)
-        self.groups.start_block(len(block.library), cells, groups)
-        by_gene = np.searchsorted(groups, self._gene_groups.shape[1])
-        self._members = cells[:by_gene], groups[:by_gene]
-
-    def end_block(self, block: Block) -> None:
-        self.groups.end_block()
+        self.groups.start_block(self._groups)
+        cells, column = np.nonzero(self._groups < self._gene_groups.shape[1])
+        order = np.argsort(groups := self._groups[cells, column], stable=True)
+        self._members = cells[order], groups[order]
 
     def add_strip(self, strip: Strip) -> None:
         block, first = strip.block, strip.columns.start

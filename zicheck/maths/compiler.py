@@ -30,6 +30,8 @@ _SHARED = (
     "entries.py",
     "zero_tables.py",
     "small_counts.py",
+    "flags.py",
+    "count_law.py",
 )
 _lock = threading.Lock()
 

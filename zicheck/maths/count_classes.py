@@ -6,9 +6,11 @@ Counts fall in classes: 0, 1, 2 and 3, and then ranges that double (4 to 7, 8 to
 import numpy as np
 
 from zicheck.maths.compiler import kernel
+from zicheck.maths.count_law import COUNT, GENE, LOGLIK, MEAN
 from zicheck.maths.entries import load_nb_zero, load_parameter, unfold_lanes
+from zicheck.maths.flags import count_flags, set_flags
 from zicheck.maths.lanes import LANES, add_to, convert, load, mask_bits, swap_bits, where
-from zicheck.maths.simd import list_bits, pointer, scratch
+from zicheck.maths.simd import pointer, scratch
 from zicheck.maths.small_counts import EXTREME, SINGLE_COUNTS
 
 CLASS_STARTS = np.r_[:SINGLE_COUNTS, 2 ** np.arange(2, 31)]
@@ -20,24 +22,22 @@ _LOG_EXTREME = np.log(EXTREME)
 
 @kernel(writes="observed unlikely")
 def tally_listed(
-    genes: np.ndarray,  # of each listed entry, as are the next three
-    counts: np.ndarray,
-    mean: np.ndarray,
-    loglik: np.ndarray,
+    listed: np.ndarray,  # as `count_law` lists entries
     observed: np.ndarray,  # [genes, classes]; right for the classes past the small counts
     unlikely: np.ndarray,  # the entries whose upper tail may be extreme
 ) -> int:
     """Returns the number of those. A tail is at least the probability of its first count."""
     number = 0
-    for k in range(len(counts)):
-        doublings = (swap_bits(max(counts[k], 1.0)) >> 52) - 1023
-        pointer(observed, genes[k] * observed.shape[1] + doublings + 2)[0] += 1
+    for k in range(listed.shape[1]):
+        count, loglik = listed[COUNT, k], listed[LOGLIK, k]
+        doublings = (swap_bits(max(count, 1.0)) >> 52) - 1023
+        pointer(observed, int(listed[GENE, k]) * observed.shape[1] + doublings + 2)[0] += 1
         unlikely[number] = k
-        number += (loglik[k] < _LOG_EXTREME) & (loglik[k] > -np.inf) & (counts[k] > mean[k])
+        number += (loglik < _LOG_EXTREME) & (loglik > -np.inf) & (count > listed[MEAN, k])
     return number
 
 
-@kernel(writes="tails listed")
+@kernel(writes="tails long")
 def tally_tails(
     cells: np.ndarray,  # the rows to use of the next arrays
     mean: np.ndarray,
@@ -46,10 +46,10 @@ def tally_tails(
     nb_zero: np.ndarray | None,
     first_gene: int,
     tails: np.ndarray,  # [classes, padded genes]: the sums of P(Y >= the class's first count)
-    listed: np.ndarray,  # the positions of entries whose tail goes on past the summed classes
+    long: np.ndarray,  # flags of the entries whose tail goes on past the summed classes
 ) -> int:
-    """Fills the classes from SINGLE_COUNTS on, and returns the number of listed entries."""
-    genes, number, reciprocals = mean.shape[1], 0, scratch(1, folded.dtype)
+    """Fills the classes from SINGLE_COUNTS on, and returns the number of flags."""
+    genes, reciprocals = mean.shape[1], scratch(1, folded.dtype)
     for k in range(1, SINGLE_COUNTS << SUMMED_CLASSES):
         reciprocals[k] = 1 / k
     for cell in cells:
@@ -75,5 +75,5 @@ def tally_tails(
                 going_on = mask_bits(matters) & ((1 << min(size, LANES)) - 1)
                 if not going_on:
                     break
-            number = list_bits(going_on, size, entry, listed, number)
-    return number
+            set_flags(long, cell, gene, size, going_on)
+    return count_flags(long)

@@ -1,11 +1,11 @@
 """The probability and the upper tail of any count under a ZINB, for a list of entries."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import exp_and_complement, log, log1p
+from zicheck.maths.entries import for_kernels, parameter_at
+from zicheck.maths.flags import list_flags
 from zicheck.maths.lanes import LANES, absolute, load, mask_bits, store, where
 from zicheck.maths.nb import DIRECT_TERMS, LEAST_ALPHA, gamma_antiderivative
 from zicheck.maths.simd import pointer
@@ -13,65 +13,50 @@ from zicheck.maths.simd import pointer
 _LEAST_TAIL_ALPHA = 1e-10  # nearer to the Poisson, the continued fraction loses its digits
 _TAIL_TOLERANCE, _MOST_TERMS = 1e-6, 100_000
 
-
-class ListedEntries(NamedTuple):
-    cell: np.ndarray
-    gene: np.ndarray
-    mean: np.ndarray  # of the NB component
-    alpha: np.ndarray
-    pi: np.ndarray | None
-
-    @classmethod
-    def at(
-        cls,
-        cell: np.ndarray,
-        gene: np.ndarray,
-        mean: np.ndarray,
-        alpha: np.ndarray,
-        pi: np.ndarray | None,
-    ) -> Self:
-        """From a block's parameters."""
-        extra = None if pi is None else values_at(pi, cell, gene)
-        return cls(cell, gene, values_at(mean, cell, gene), values_at(alpha, cell, gene), extra)
-
-    def only(self, kept: np.ndarray) -> "ListedEntries":
-        pi = None if self.pi is None else self.pi[kept]
-        return ListedEntries(
-            self.cell[kept], self.gene[kept], self.mean[kept], self.alpha[kept], pi
-        )
-
-    def log_probability(self, counts: np.ndarray) -> np.ndarray:
-        loglik = np.empty(len(counts))
-        _log_probability(counts.astype(float, copy=False), self.mean, self.alpha, loglik)
-        if self.pi is None:
-            return loglik
-        zeros = np.flatnonzero(counts == 0)
-        with np.errstate(divide="ignore"):
-            loglik += np.log1p(-self.pi)
-            loglik[zeros] = np.logaddexp(loglik[zeros], np.log(self.pi[zeros]))
-        return loglik
-
-    def upper_tail(self, counts: np.ndarray | int) -> np.ndarray:
-        """P(Y >= count), for positive counts."""
-        counts, tails = np.full(len(self.mean), counts, float), np.empty(len(self.mean))
-        alpha = np.maximum(self.alpha, _LEAST_TAIL_ALPHA)
-        _log_probability(counts, self.mean, alpha, tails)
-        _upper_tail(counts, self.mean, alpha, tails)
-        return tails if self.pi is None else tails * (1 - self.pi)
+# The rows of a list of entries. The mean is the NB component's.
+CELL, GENE, COUNT, MEAN, ALPHA, PI, LOGLIK, _ROWS = range(8)
 
 
-def values_at(values: np.ndarray, cell: np.ndarray, gene: np.ndarray) -> np.ndarray:
-    """In float64, from cells × genes, or from 1 × genes where all cells share the values."""
-    taken = np.empty(len(cell))
-    _take(values, cell, gene, taken)
-    return taken
+def list_entries(
+    flags: np.ndarray,
+    number: int,  # of flags
+    counts: np.ndarray,  # [cells, genes], as are the next, but for a shared row of alpha or pi
+    mean: np.ndarray,
+    alpha: np.ndarray,
+    pi: np.ndarray | None,
+) -> np.ndarray:
+    """The flagged entries of a block, [rows, entries], with LOGLIK still to be filled."""
+    listed, found = np.empty((_ROWS, number)), np.empty((2, number), np.int32)
+    _list_entries(flags, counts, mean, for_kernels(alpha), for_kernels(pi), found, listed)
+    return listed
 
 
-@kernel(writes="taken")
-def _take(values: np.ndarray, cell: np.ndarray, gene: np.ndarray, taken: np.ndarray) -> None:
-    stride = values.shape[1] if len(values) > 1 else 0
-    for k in range(len(taken)):
-        taken[k] = pointer(values, cell[k] * stride + gene[k])[0]
+def upper_tails(listed: np.ndarray) -> np.ndarray:
+    """P(Y >= count), for listed entries with positive counts."""
+    plain = listed.copy()
+    plain[CELL], plain[ALPHA], plain[PI] = 0, np.maximum(listed[ALPHA], _LEAST_TAIL_ALPHA), 0
+    fill_loglik(plain, np.zeros(1))
+    _upper_tail(plain[COUNT], plain[MEAN], plain[ALPHA], plain[LOGLIK])
+    return plain[LOGLIK] * (1 - listed[PI])
+
+
+@kernel(writes="found listed")
+def _list_entries(
+    flags: np.ndarray,
+    counts: np.ndarray,
+    mean: np.ndarray,
+    alpha: np.ndarray,
+    pi: np.ndarray | None,
+    found: np.ndarray,
+    listed: np.ndarray,
+) -> None:
+    for k in range(list_flags(flags, found)):
+        cell, gene = found[0, k], found[1, k]
+        entry = cell * mean.shape[1] + gene
+        listed[CELL, k], listed[GENE, k] = cell, gene
+        listed[COUNT, k], listed[MEAN, k] = pointer(counts, entry)[0], pointer(mean, entry)[0]
+        listed[ALPHA, k] = parameter_at(alpha, entry, gene)
+        listed[PI, k] = parameter_at(pi, entry, gene)
 
 
 @formula
@@ -80,12 +65,15 @@ def _gamma_rest(y: float, alpha: float) -> float:
     return gamma_antiderivative(y, alpha)[0] - gamma_antiderivative(float(DIRECT_TERMS), alpha)[0]
 
 
-@kernel(writes="loglik")
-def _log_probability(
-    counts: np.ndarray, mean: np.ndarray, alphas: np.ndarray, loglik: np.ndarray
-) -> None:
+@kernel(writes="listed per_cell")
+def fill_loglik(listed: np.ndarray, per_cell: np.ndarray) -> None:
+    """Also adds each entry's log-likelihood to its cell's."""
+    counts, mean, alphas = listed[COUNT], listed[MEAN], listed[ALPHA]
+    cells, pis, loglik = listed[CELL], listed[PI], listed[LOGLIK]
+    inflated = False
     for entry in range(len(counts)):
         y, mu, alpha = counts[entry], mean[entry], max(alphas[entry], LEAST_ALPHA)
+        inflated |= pis[entry] > 0
         product = 1.0
         for k in range(1, DIRECT_TERMS):
             product *= (1.0 + k * alpha) * (1 / (k + 1)) if k < y else 1.0
@@ -93,6 +81,13 @@ def _log_probability(
         value = y * log(mu / (1.0 + alpha * mu)) - log1p(alpha * mu) / alpha + log(product)
         value += _gamma_rest(beyond, alpha) - _gamma_rest(beyond, 1.0)
         loglik[entry] = -np.inf if (mu == 0) & (y > 0) else value
+    for entry in range(len(counts) if inflated else 0):
+        pi = pis[entry]
+        value = loglik[entry] + log1p(-pi) if pi < 1 else -np.inf
+        with_extra = log(pi + exp_and_complement(value)[0])
+        loglik[entry] = with_extra if (counts[entry] == 0) & (pi > 0) else value
+    for entry in range(len(counts)):
+        per_cell[int(cells[entry])] += loglik[entry]
 
 
 @kernel(writes="values")

@@ -12,7 +12,7 @@ import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.elementary import exp_and_complement, log1p
-from zicheck.maths.flags import flagged_positions, no_flags
+from zicheck.maths.flags import list_flags, no_flags, room_to_list, set_flags
 from zicheck.maths.lanes import (
     LANES,
     absolute,
@@ -39,14 +39,14 @@ def zero_probabilities(
     mean: np.ndarray, alpha: np.ndarray, pi: np.ndarray | None = None, float32: bool = False
 ) -> Probabilities:
     """With `float32`, the result is in float32 unless a probability is too small for that."""
-    extra, imprecise = for_kernels(pi), no_flags(*mean.shape)
+    extra = for_kernels(pi)
     for dtype in (np.float32, np.float64) if float32 else (np.float64,):
         nb_zero = None if pi is None else aligned_empty(mean.shape, dtype)
         result = Probabilities(aligned_empty(mean.shape, dtype), nb_zero)
-        _zero_probabilities(mean, for_kernels(alpha, dtype), extra, *result, imprecise)
-        if dtype == np.float64 or _redo_in_float64(
-            *flagged_positions(imprecise, mean.shape[1]), mean, for_kernels(alpha), extra, *result
-        ):
+        flags = no_flags(*mean.shape)
+        found = room_to_list(flags) if dtype == np.float32 else None
+        alphas = for_kernels(alpha, dtype), for_kernels(alpha)
+        if _zero_probabilities(mean, *alphas, extra, *result, flags, found):
             break
     return result
 
@@ -66,6 +66,13 @@ def for_kernels(values: np.ndarray | None, dtype: Any = np.float64) -> np.ndarra
 @formula
 def load_parameter(values: np.ndarray, entry: int, gene: int, size: int) -> Any:
     return load(values, gene if values.ndim == 1 else entry, size)
+
+
+@formula
+def parameter_at(values: np.ndarray | None, entry: int, gene: int) -> float:
+    if values is None:
+        return 0.0
+    return pointer(values, gene if values.ndim == 1 else entry)[0]
 
 
 @formula
@@ -92,27 +99,29 @@ def _fold(zero: Any, positive: Any) -> Any:
     return where(zero <= positive, zero, positive * -1.0)
 
 
-@kernel(writes="folded nb_zero imprecise")
+@kernel(writes="folded nb_zero imprecise found")
 def _zero_probabilities(
     mean: np.ndarray,
     alpha: np.ndarray,
+    exact_alpha: np.ndarray,
     pi: np.ndarray | None,
     folded: np.ndarray,
     nb_zero: np.ndarray,
     imprecise: np.ndarray,  # flags of what float32 gets wrong
-) -> None:
-    """In two loops: the processor overlaps the rounds of short loops, but not of a long one."""
+    found: np.ndarray | None,  # room to list them; None for float64
+) -> bool:
+    """Returns False if a probability is too small for float32."""
     cells, genes = mean.shape
     for cell in range(cells):
-        flags = pointer(imprecise, cell * imprecise.shape[1])
-        for part in range((genes + LANES - 1) // LANES):
-            gene = part * LANES
+        # In two loops: the processor overlaps the rounds of short loops, but not of a long one.
+        for gene in range(0, genes, LANES):
             entry, size = cell * genes + gene, genes - gene
             mu = load(mean, entry, size)
             dispersion = convert(load_parameter(alpha, entry, gene, size), folded.dtype)
             power = _minus_log_zero(convert(mu, folded.dtype), dispersion)
             store(folded, entry, size, power)
-            flags[part] = ~mask_bits((power <= _MOST_FLOAT32_POWER) & ((power > 1e-20) | (mu == 0)))
+            precise = (power <= _MOST_FLOAT32_POWER) & ((power > 1e-20) | (mu == 0))
+            set_flags(imprecise, cell, gene, size, ~mask_bits(precise))
         for gene in range(0, genes, LANES):
             entry, size = cell * genes + gene, genes - gene
             zero, positive = exp_and_complement(load(folded, entry, size) * -1.0)
@@ -123,29 +132,32 @@ def _zero_probabilities(
                 zero = convert(extra, folded.dtype) + not_extra
                 store(nb_zero, entry, size, not_extra)
             store(folded, entry, size, _fold(zero, positive))
+    if found is None:
+        return True
+    number = list_flags(imprecise, found)
+    return _redo_in_float64(found, number, mean, exact_alpha, pi, folded, nb_zero)
 
 
-@kernel(writes="folded nb_zero")
+@formula
 def _redo_in_float64(
-    cells: np.ndarray,  # of the entries to redo
-    genes: np.ndarray,
+    found: np.ndarray,
+    listed: int,
     mean: np.ndarray,
     alpha: np.ndarray,
     pi: np.ndarray | None,
     folded: np.ndarray,
     nb_zero: np.ndarray,
 ) -> bool:
-    """Returns False if a probability is too small for float32."""
     entries = scratch(1, np.int64)
     mus, alphas, pis = scratch(1, np.float64), scratch(1, np.float64), scratch(1, np.float64)
-    for first in range(0, len(cells), TILE):
-        number = min(TILE, len(cells) - first)
-        cell, gene = pointer(cells, first), pointer(genes, first)
+    for first in range(0, listed, TILE):
+        number = min(TILE, listed - first)
+        cell, gene = pointer(found, first), pointer(found, found.shape[1] + first)
         for k in range(number):
             entry = entries[k] = cell[k] * mean.shape[1] + gene[k]
             mus[k] = pointer(mean, entry)[0]
-            alphas[k] = pointer(alpha, gene[k] if alpha.ndim == 1 else entry)[0]
-            pis[k] = 0.0 if pi is None else pointer(pi, gene[k] if pi.ndim == 1 else entry)[0]
+            alphas[k] = parameter_at(alpha, entry, gene[k])
+            pis[k] = parameter_at(pi, entry, gene[k])
         for k in range(0, number, LANES):
             mu, extra = load(mus, k, number - k), load(pis, k, number - k)
             power = _minus_log_zero(mu, load(alphas, k, number - k))

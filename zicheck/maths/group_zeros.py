@@ -7,9 +7,9 @@ those fix the tails, and only other groups need their entries binned into a tabl
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from zicheck.maths.compiler import formula, kernel
-from zicheck.maths.flags import flagged_positions, no_flags
 from zicheck.maths.lanes import (
     LANES,
     absolute,
@@ -41,11 +41,6 @@ _STAGED = _TERMS * LANES
 _RANGES_AT_ONCE = 2
 
 
-def expected_zeros(sums: np.ndarray) -> np.ndarray:
-    """For sums [..., FIELDS]."""
-    return sums[..., HIGH] + sums[..., FOLDED]
-
-
 def ample_variance(spread: np.ndarray) -> np.ndarray:
     """From which on three cumulants suffice, if each P(0) lies in an interval of this length.
 
@@ -62,7 +57,7 @@ def matching_tables(sums: np.ndarray) -> np.ndarray:
     s, number = np.minimum(zero, 1 - zero), variance / (zero * (1 - zero))
     tables = np.zeros((len(sums), BINS, 3))
     tables[groups, SIDE * (zero > 0.5) + 1] = np.column_stack([number, number * s, number * s * s])
-    tables[:, SIDE, NUMBER] = expected_zeros(sums) - number * zero
+    tables[:, SIDE, NUMBER] = sums[:, HIGH] + sums[:, FOLDED] - number * zero
     return tables
 
 
@@ -88,74 +83,124 @@ def _load_key(key: np.ndarray, entry: int, size: int) -> Any:
 
 
 @formula
-def _field_of(tally: Any, field: int) -> Any:
-    return tally >> (field - ENTRIES) * _TALLY_BITS & (1 << _TALLY_BITS) - 1
+def _add_totals(reals: Any, tally: Any, place: int, sums: Any) -> None:
+    """Adds up the lanes of a cell or a range, the one at `place`, into its FIELDS sums."""
+    for field in range(_REAL_FIELDS):
+        sums[field] += total(load(reals, (place * _REAL_FIELDS + field) * LANES, LANES))
+    for field in range(_REAL_FIELDS, FIELDS):
+        numbers = load(tally, place * LANES, LANES) >> (field - ENTRIES) * _TALLY_BITS
+        sums[field] += total(numbers & (1 << _TALLY_BITS) - 1)
 
 
-@kernel(writes="cell_sums range_sums")
+@formula
+def _bin(folded: Any, size: int, table: Any, like: np.ndarray) -> None:
+    """Adds so many values, of the type of `like`, to a table [BINS, 4]."""
+    bins, records, one = scratch(1, np.int32), scratch(4, like.dtype), convert(1.0, like.dtype)
+    for first in range(0, size, TILE):
+        width = min(TILE, size - first)
+        for k in range(0, width, LANES):
+            value = load(folded, first + k, width - k)
+            store_records(records, 4 * k, (one, absolute(value), value * value, one))
+            store(bins, k, LANES, bin_of(value))
+        for k in range(width):
+            add_record(4, table, bins[k], records, k)
+
+
+@kernel(writes="cell_moments sums tables")
 def tally_groups(
     counts: np.ndarray,  # [cells, genes], as are the next two
     folded: np.ndarray,
     key: np.ndarray,  # not negative
-    edges: np.ndarray,  # float32 [MOST_RANGES + 1]: a range holds its lower edge
-    cell_sums: np.ndarray,  # [cells, FIELDS]
-    range_sums: np.ndarray,  # [MOST_RANGES, FIELDS, LANES]
+    edges: np.ndarray,  # float32 [MOST_RANGES + 1]: a range holds its lower edge; unused are inf
+    first_range: int,  # the group of the lowest range
+    cell_groups: np.ndarray,  # [cells, groupings]
+    ample: np.ndarray,  # [groups]: a group's entries are binned while its variance is less
+    cell_moments: np.ndarray,  # [2, cells]: expected zeros and their variance
+    sums: np.ndarray,  # [groups, FIELDS]
+    tables: np.ndarray,  # [groups, BINS, 4], whose last field is padding
 ) -> None:
-    """Entries wait in the first cache, and are then added to each range under a mask."""
+    """Entries are staged in the first cache, and then added to each range under a mask."""
     cells, genes = folded.shape
-    reals = scratch(16, folded.dtype)
-    tallies, keys = scratch(4, np.int32), scratch(4, np.float32)
-    sums, tally = scratch(1, folded.dtype), scratch(1, np.int32)
-    staged, largest, one = 0, convert(0.0, np.float32), convert(1.0, folded.dtype)
+    stage = scratch(16, folded.dtype), scratch(4, np.int32), scratch(4, np.float32)
+    own, staged, largest = scratch(1, np.float64), 0, convert(0.0, np.float32)
     for cell in range(cells):
         for first in range(0, genes, _STAGED):
-            width, own = min(_STAGED, genes - first), pointer(cell_sums, cell * FIELDS)
-            store(tally, 0, LANES, 0)
-            for field in range(_REAL_FIELDS):
-                store(sums, field * LANES, LANES, 0.0)
-            for gene in range(0, width, LANES):
-                entry, size = cell * genes + first + gene, width - gene
-                is_zero = load(counts, entry, size) == 0
-                fields, numbers = _entry_fields(is_zero, load(folded, entry, size), one)
-                given = _load_key(key, entry, size)
-                largest = where(given > largest, given, largest)
-                for field in range(_REAL_FIELDS):
-                    store(reals, staged * _REAL_FIELDS + field * LANES, LANES, fields[field])
-                    add_to(sums, field * LANES, fields[field])
-                store(keys, staged, LANES, given)
-                store(tallies, staged, LANES, numbers)
-                if size < LANES:  # lanes past the end are no entries
-                    store(tallies, staged, LANES, 0)
-                    store(tallies, staged, size, numbers)
-                add_to(tally, 0, load(tallies, staged, LANES))
-                staged += LANES
-            for field in range(_REAL_FIELDS):
-                own[field] += total(load(sums, field * LANES, LANES))
-            for field in range(_REAL_FIELDS, FIELDS):
-                own[field] += total(_field_of(load(tally, 0, LANES), field))
-            if staged + genes > _STAGED or cell == cells - 1:
-                for low in range(0, MOST_RANGES, _RANGES_AT_ONCE):
-                    if mask_bits(largest >= edges[low]):
-                        _add_to_ranges(reals, tallies, keys, staged, edges, low, range_sums, sums)
-                staged, largest = 0, convert(0.0, np.float32)
+            width, start = min(_STAGED, genes - first), cell * genes + first
+            largest = _stage(counts, folded, key, start, width, stage, staged, largest, own)
+            staged += (width + LANES - 1) // LANES * LANES
+            cell_moments[0, cell] += own[HIGH] + own[FOLDED]
+            cell_moments[1, cell] += own[VARIANCE]
+            for grouping in range(cell_groups.shape[1]):
+                group = cell_groups[cell, grouping]
+                totals = pointer(sums, group * FIELDS)
+                for field in range(FIELDS):
+                    totals[field] += own[field]
+                if totals[VARIANCE] < ample[group]:
+                    _bin(pointer(folded, start), width, pointer(tables, group * BINS * 4), folded)
+            if staged + genes <= _STAGED and cell < cells - 1:
+                continue
+            for low in range(0, MOST_RANGES, _RANGES_AT_ONCE):
+                if not mask_bits(largest >= edges[low]):
+                    break
+                group = first_range + low
+                _add_to_ranges(stage, staged, pointer(edges, low), sums, group, folded)
+                for k in range(_RANGES_AT_ONCE):
+                    if sums[group + k, VARIANCE] < ample[group + k]:
+                        table = pointer(tables, (group + k) * BINS * 4)
+                        _bin_range(stage, staged, pointer(edges, low + k), table, folded)
+            staged, largest = 0, convert(0.0, np.float32)
+
+
+@formula
+def _stage(
+    counts: np.ndarray,
+    folded: np.ndarray,
+    key: np.ndarray,
+    start: int,
+    width: int,
+    stage: tuple[Any, Any, Any],
+    staged: int,
+    largest: Any,
+    own: Any,
+) -> Any:
+    """Stages some entries of a cell, puts their sums in `own`, and updates the largest keys."""
+    reals, tallies, keys = stage
+    sums, tally, one = scratch(1, folded.dtype), scratch(1, np.int32), convert(1.0, folded.dtype)
+    store(tally, 0, LANES, 0)
+    for field in range(_REAL_FIELDS):
+        store(sums, field * LANES, LANES, 0.0)
+    for gene in range(0, width, LANES):
+        entry, size, at = start + gene, width - gene, staged + gene
+        is_zero, given = load(counts, entry, size) == 0, _load_key(key, entry, size)
+        fields, numbers = _entry_fields(is_zero, load(folded, entry, size), one)
+        largest = where(given > largest, given, largest)
+        for field in range(_REAL_FIELDS):
+            store(reals, at * _REAL_FIELDS + field * LANES, LANES, fields[field])
+            add_to(sums, field * LANES, fields[field])
+        store(tallies, at, LANES, numbers)
+        store(keys, at, LANES, given)
+        if size < LANES:  # lanes past the end are no entries, and lie in no range
+            numbers = load(tallies, at, size)
+            store(keys, at, LANES, -1.0)
+            store(keys, at, size, given)
+        add_to(tally, 0, numbers)
+    for field in range(FIELDS):
+        own[field] = 0.0
+    _add_totals(sums, tally, 0, own)
+    return largest
 
 
 @formula
 def _add_to_ranges(
-    reals: Any,
-    tallies: Any,
-    keys: Any,
-    staged: int,
-    edges: np.ndarray,
-    low: int,
-    range_sums: np.ndarray,
-    sums: Any,
+    stage: tuple[Any, Any, Any], staged: int, edge: Any, sums: np.ndarray, group: int, like: Any
 ) -> None:
-    tally, edge = scratch(1, np.int32), pointer(edges, low)
+    """To the _RANGES_AT_ONCE ranges that start at this edge and this group."""
+    reals, tallies, keys = stage
+    short, tally = scratch(1, like.dtype), scratch(1, np.int32)
     for k in range(_RANGES_AT_ONCE):
         store(tally, k * LANES, LANES, 0)
         for field in range(_REAL_FIELDS):
-            store(sums, (k * _REAL_FIELDS + field) * LANES, LANES, 0.0)
+            store(short, (k * _REAL_FIELDS + field) * LANES, LANES, 0.0)
     for at in range(0, staged, LANES):
         key = load(keys, at, LANES)
         for k in range(_RANGES_AT_ONCE):
@@ -163,47 +208,22 @@ def _add_to_ranges(
             add_where(inside, tally, k * LANES, load(tallies, at, LANES))
             for field in range(_REAL_FIELDS):
                 values = load(reals, at * _REAL_FIELDS + field * LANES, LANES)
-                add_where(inside, sums, (k * _REAL_FIELDS + field) * LANES, values)
+                add_where(inside, short, (k * _REAL_FIELDS + field) * LANES, values)
     for k in range(_RANGES_AT_ONCE):
-        place = (low + k) * FIELDS * LANES
-        for field in range(_REAL_FIELDS):
-            values = load(sums, (k * _REAL_FIELDS + field) * LANES, LANES)
-            add_to(range_sums, place + field * LANES, values)
-        for field in range(_REAL_FIELDS, FIELDS):
-            numbers = _field_of(load(tally, k * LANES, LANES), field)
-            add_to(range_sums, place + field * LANES, numbers)
+        _add_totals(short, tally, k, pointer(sums, (group + k) * FIELDS))
 
 
-def in_range(values: np.ndarray, key: np.ndarray, low: float, high: float) -> np.ndarray:
-    """The values whose key, in float32, is at least `low` and below `high`."""
-    flags = no_flags(1, key.size)
-    _flag_range(key, low, high, flags)
-    return values.take(flagged_positions(flags, key.size)[1])
-
-
-@kernel(writes="flags")
-def _flag_range(key: np.ndarray, low: float, high: float, flags: np.ndarray) -> None:
-    for part in range((key.size + LANES - 1) // LANES):
-        given = _load_key(key, part * LANES, key.size - part * LANES)
-        pointer(flags, part)[0] = mask_bits((given >= low) & (given < high))
-
-
-@kernel(writes="tables")
-def bin_entries(
-    folded: np.ndarray,  # [cells, genes]
-    cells: np.ndarray,  # each cell once for each table that it is binned into
-    groups: np.ndarray,  # those tables
-    tables: np.ndarray,  # [groups, BINS, 4], whose last field is padding
-) -> None:
-    genes, one = folded.shape[1], convert(1.0, folded.dtype)
-    bins, records = scratch(1, np.int32), scratch(4, folded.dtype)
-    for member in range(len(cells)):
-        table = pointer(tables, groups[member] * BINS * 4)
-        for first in range(0, genes, TILE):
-            width, start = min(TILE, genes - first), cells[member] * genes + first
-            for k in range(0, width, LANES):
-                value = load(folded, start + k, width - k)
-                store_records(records, 4 * k, (one, absolute(value), value * value, one))
-                store(bins, k, LANES, bin_of(value))
-            for k in range(width):
-                add_record(4, table, bins[k], records, k)
+@formula
+def _bin_range(stage: tuple[Any, Any, Any], staged: int, edge: Any, table: Any, like: Any) -> None:
+    reals, _, keys = stage
+    values, number = scratch(4, like.dtype), 0
+    for first in range(0, staged, 64):
+        bits = 0
+        for k in range(0, min(64, staged - first), LANES):
+            key = load(keys, first + k, LANES)
+            bits |= mask_bits((key >= edge[0]) & (key < edge[1])) << k
+        while bits:
+            at = first + trailing_zeros(bits)
+            values[number] = reals[(at & -LANES) * _REAL_FIELDS + FOLDED * LANES + (at & LANES - 1)]
+            bits, number = bits & bits - 1, number + 1
+    _bin(values, number, table, like)

@@ -59,6 +59,14 @@ def pointer(_: Any, array: Any, position: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.int64), build
 
 
+@intrinsic
+def as_pointer_to(_: Any, address: Any, dtype: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return types.CPointer(dtype.dtype)(address, dtype), build
+
+
 @intrinsic(prefer_literal=True)
 def add_record(_: Any, width: Any, target: Any, slot: Any, source: Any, position: Any) -> Any:
     """target[slot] += source[position] for records of `width` numbers, as one instruction."""

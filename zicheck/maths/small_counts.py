@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zicheck.maths.compiler import formula, kernel
-from zicheck.maths.count_law import ListedEntries, values_at
+from zicheck.maths.count_law import fill_loglik, list_entries
 from zicheck.maths.elementary import log
 from zicheck.maths.entries import (
     Probabilities,
@@ -18,7 +18,7 @@ from zicheck.maths.entries import (
     load_parameter,
     unfold_lanes,
 )
-from zicheck.maths.flags import flagged_positions, no_flags
+from zicheck.maths.flags import count_flags, no_flags, set_flags
 from zicheck.maths.lanes import (
     LANES,
     add_to,
@@ -31,7 +31,7 @@ from zicheck.maths.lanes import (
     total,
     where,
 )
-from zicheck.maths.simd import aligned_zeros, pointer, scratch
+from zicheck.maths.simd import scratch
 
 SINGLE_COUNTS = 4  # 0 to 3 are tallied one by one
 EXTREME = 1e-6  # a small count that is less likely is listed too
@@ -48,9 +48,7 @@ _FACTORS = 6  # so many chances share a logarithm; their product cannot underflo
 class Likelihood(NamedTuple):
     per_cell: np.ndarray  # the log-likelihood
     gene_sums: np.ndarray  # [ROWS, genes]
-    listed: ListedEntries  # the large and the unlikely counts
-    listed_counts: np.ndarray
-    listed_loglik: np.ndarray
+    listed: np.ndarray  # the large and the unlikely counts, as `count_law` lists them
 
 
 def log_likelihood(
@@ -61,16 +59,13 @@ def log_likelihood(
     probabilities: Probabilities,
 ) -> Likelihood:
     cells, genes = mean.shape
-    per_cell, sums = np.empty(cells), aligned_zeros(ROWS, padded(genes))
+    per_cell, sums = np.empty(cells), np.zeros((ROWS, padded(genes)))
     shared = (for_kernels(each, probabilities.folded.dtype) for each in (alpha, pi))
     left_out = no_flags(cells, genes)
-    _tally(counts, mean, *shared, *probabilities, per_cell, sums, left_out)
-    cell, gene = flagged_positions(left_out, genes)
-    listed = ListedEntries.at(cell, gene, mean, alpha, pi)
-    listed_counts = values_at(counts, cell, gene)
-    loglik = listed.log_probability(listed_counts)
-    per_cell += np.bincount(cell, loglik, cells)
-    return Likelihood(per_cell, sums[:, :genes], listed, listed_counts, loglik)
+    number = _tally(counts, mean, *shared, *probabilities, per_cell, sums, left_out)
+    listed = list_entries(left_out, number, counts, mean, alpha, pi)
+    fill_loglik(listed, per_cell)
+    return Likelihood(per_cell, sums[:, :genes], listed)
 
 
 @formula
@@ -98,7 +93,8 @@ def _tally(
     per_cell: np.ndarray,
     gene_sums: np.ndarray,  # [ROWS, padded genes]
     left_out: np.ndarray,  # flags of the entries that `per_cell` lacks
-) -> None:
+) -> int:
+    """Returns the number of those."""
     cells, genes = mean.shape
     sums, tally = scratch(1, folded.dtype), scratch(1, np.int32)
     products, logs = scratch(3, folded.dtype), scratch(3, folded.dtype)  # lanes for each cell
@@ -108,7 +104,7 @@ def _tally(
             store(products, row * LANES, LANES, 1.0)
             store(logs, row * LANES, LANES, 0.0)
         for gene in range(0, genes, LANES):
-            size, flags = genes - gene, pointer(left_out, top * left_out.shape[1] + gene // LANES)
+            size = genes - gene
             store(tally, 0, LANES, 0)
             for row in range(ROWS):
                 store(sums, row * LANES, LANES, 0.0)
@@ -146,7 +142,7 @@ def _tally(
                 usual = small & (chance >= EXTREME)
                 product = load(products, row * LANES, LANES)
                 store(products, row * LANES, LANES, where(usual, product * chance, product))
-                flags[row * left_out.shape[1]] = ~mask_bits(usual)
+                set_flags(left_out, top + row, gene, size, ~mask_bits(usual))
 
             for k in range(SINGLE_COUNTS + 1):
                 seen = load(tally, 0, LANES) >> k * _TALLY_BITS & (1 << _TALLY_BITS) - 1
@@ -163,3 +159,4 @@ def _tally(
                     store(products, row * LANES, LANES, 1.0)
         for row in range(height):
             per_cell[top + row] = total(load(logs, row * LANES, LANES))
+    return count_flags(left_out)

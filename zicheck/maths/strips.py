@@ -14,6 +14,8 @@ def strip_of(block: np.ndarray, columns: slice) -> np.ndarray:
     """Twice as quick as NumPy's copy, which waits for memory at the start of every row."""
     if columns.stop - columns.start == block.shape[1]:
         return block
+    if len(block) == 1:
+        return block[:, columns]
     strip = aligned_empty((len(block), columns.stop - columns.start), block.dtype)
     first = columns.start * block.itemsize // 2
     _copy(np.ascontiguousarray(block).view(np.uint16), first, strip.view(np.uint16))
