@@ -15,6 +15,7 @@ from zicheck.maths.small_counts import log_likelihood
 from zicheck.passes.block_reader import BlockReader
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import RUN, sample_cells
+from zicheck.passes.scan import in_float32
 
 _PROBE_CELLS = 4 * RUN
 _PROBE_GENES = 2_000  # kept entry by entry; totals cover all genes
@@ -73,7 +74,7 @@ def check_decoder(run: Run) -> list[Finding]:
     info = run.decoder.info
     for problem, advice in _refusals(probe, info):  # the first names the likeliest cause
         raise InputError(f"{run.dataset.place} ({info.description})", problem, advice)
-    findings = [*_convention(probe, info), *_total(probe)]
+    findings = [*_convention(probe, info, in_float32(run)), *_total(probe)]
     extracted_pi = info.family == "zinb" and info.source != "scvi"
     return findings + list(_extra_zeros(probe) if extracted_pi else ())
 
@@ -175,7 +176,7 @@ def _total(probe: Probe) -> Iterator[Finding]:
         yield Finding("total_misfit", message)
 
 
-def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
+def _convention(probe: Probe, info: DecoderInfo, float32: bool) -> Iterator[Finding]:
     if info.dispersion not in ("theta", "alpha") or not probe.alpha.any():
         return
     # Each gene is scaled to its total first: wrong means would favour any larger dispersion.
@@ -187,7 +188,7 @@ def _convention(probe: Probe, info: DecoderInfo) -> Iterator[Finding]:
     counts, pi = narrow(probe.counts), probe.pi if info.family == "zinb" else None
 
     def loglik(alpha: np.ndarray) -> float:
-        probabilities = zero_probabilities(mean, alpha, pi)
+        probabilities = zero_probabilities(mean, alpha, pi, float32)
         return float(log_likelihood(counts, mean, alpha, pi, probabilities).per_cell.sum())
 
     alpha = probe.alpha[:1] if (probe.alpha == probe.alpha[0]).all() else probe.alpha

@@ -10,8 +10,8 @@ import pandas as pd
 
 from zicheck.checks.decoder_sums import AverageParameters, CellLikelihood
 from zicheck.checks.zero_sums import HELD_OUT_PARTS, ZeroSums
-from zicheck.maths.entries import unfold, zero_probabilities
 from zicheck.maths.group_zeros import ENTRIES, RESIDUALS, UNCERTAIN, ZEROS
+from zicheck.maths.nb import LEAST_ALPHA
 from zicheck.maths.zero_law import ZeroLaw
 from zicheck.maths.zero_tables import zero_moments
 from zicheck.passes.groups import MEAN_BINS, Grouping, bin_numbers
@@ -133,9 +133,10 @@ class ZeroChecks:
         }
 
     def _zero_at_average(self) -> np.ndarray:
-        alpha, pi = self.average.alpha[None], self.average.pi[None]
+        alpha, pi = self.average.alpha, self.average.pi
         mean = self.sums.expected_counts / self.run.cells / np.maximum(1 - pi, 1e-100)
-        return unfold(zero_probabilities(mean.astype(np.float32), alpha, pi).folded)[0]
+        alpha = np.maximum(alpha, LEAST_ALPHA)
+        return pi + (1 - pi) * np.exp(-np.log1p(alpha * mean) / alpha)
 
     def _group_checks(self, groups: np.ndarray) -> Columns:
         sums, tables = self.sums.groups.sums[groups].T, self.sums.groups.tables(groups)

@@ -87,8 +87,7 @@ def scan(
     """For another decoder, scan `run.with_dataset(decoder=...)`."""
     held_out = HeldOut(entries=run.dataset.held_out.entries)
     reader = replace(run.reader, held_out=held_out, short=short_blocks)
-    float32 = run.cells * len(run.genes) * max(run.draws, 1) > _LEAST_FLOAT32_ENTRIES
-    plan = _Plan(reader, run.dataset.chosen_genes, float32, tuple(accumulators))
+    plan = _Plan(reader, run.dataset.chosen_genes, in_float32(run), tuple(accumulators))
     tasks, nbytes = reader.tasks(), sum(each.nbytes for each in accumulators)
     run.require_memory(
         nbytes * min(len(tasks), 2),
@@ -107,6 +106,11 @@ def scan(
     for each in (total.margins, *total.accumulators):
         _make_read_only(each)
     return total
+
+
+def in_float32(run: Run) -> bool:
+    """Whether P(0) is computed in float32 wherever that is precise enough."""
+    return run.cells * len(run.genes) * max(run.draws, 1) > _LEAST_FLOAT32_ENTRIES
 
 
 def _scan(plan: _Plan, task: Span) -> Scanned:
