@@ -4,7 +4,7 @@ import numpy as np
 
 from zicheck.maths.compiler import kernel
 from zicheck.maths.entries import unfold
-from zicheck.maths.simd import pointer, prefetch, reinterpret
+from zicheck.maths.simd import pointer, reinterpret
 
 MOST_GENES = 255  # so that every number in a cell's table fits in a byte
 ZERO = 0  # the first class; low and higher counts follow
@@ -61,8 +61,6 @@ def _tally(
         flags = pointer(surprising, cell * surprising.shape[1] + first)
         zero = up_to_low = every = 0
         for k in range(len(columns)):
-            prefetch(y, 2 * genes + column[k])
-            prefetch(value, 2 * genes + column[k])
             count, bits = y[column[k]], reinterpret(np.float32(value[column[k]]), np.uint32)
             addition = additions[bits >> _DROPPED_BITS]
             if_zero = addition & -np.int64(count == 0)

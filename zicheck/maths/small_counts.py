@@ -136,9 +136,8 @@ def _tally(
                     term *= rate * _factor(k, dispersion)
                     add_to(sums, (EXPECTED + k) * LANES, term)
                     chance = where(count >= k, term, chance)
-                if mask_bits(count >= SINGLE_COUNTS):
-                    for k in range(SINGLE_COUNTS, _SMALL_COUNTS):
-                        chance = where(count >= k, chance * (rate * _factor(k, dispersion)), chance)
+                for k in range(SINGLE_COUNTS, _SMALL_COUNTS):
+                    chance = where(count >= k, chance * (rate * _factor(k, dispersion)), chance)
                 usual = small & (chance >= EXTREME)
                 product = load(products, row * LANES, LANES)
                 store(products, row * LANES, LANES, where(usual, product * chance, product))
