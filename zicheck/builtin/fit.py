@@ -24,7 +24,8 @@ from zicheck.passes.margins import Margins, count_margins
 from zicheck.passes.run import Run
 from zicheck.passes.sampling import sample_cells, sample_size
 
-_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**18, 80
+_BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**17, 40
+_ROWS_BYTES = 2**24  # of a batch, for its theta
 _BATCH_GENES = 64  # or a multiple: they fill the vector lanes
 _DROPLET_DEPTH = 0.05  # of the usual library size
 # A small panel's other genes show a cell's depth only if they are several, with enough counts.
@@ -117,7 +118,7 @@ def _fit_folds(
         zip(places, counts, layouts, strict=True),
         stage="Fitting the built-in model",
         work=sum(map(len, batched)),
-        task_bytes=entries * _BATCH_BYTES_PER_ENTRY,
+        task_bytes=entries * _BATCH_BYTES_PER_ENTRY + _ROWS_BYTES,
     )
     for (place, some), (fit, fitted_alpha) in zip(chosen, outcomes, strict=True):
         fits[place].append(fit)
