@@ -27,6 +27,7 @@ from zicheck.passes.sampling import sample_cells, sample_size
 _BATCH_ENTRIES, _BATCH_BYTES_PER_ENTRY = 2**17, 40
 _ROWS_BYTES = 2**24  # of a batch, for its theta
 _BATCH_GENES = 64  # or a multiple: they fill the vector lanes
+_MANY_CELLS = 25_000  # with more, half as many genes make a batch
 _DROPLET_DEPTH = 0.05  # of the usual library size
 # A small panel's other genes show a cell's depth only if they are several, with enough counts.
 _LEAST_DEPTH_GENES, _LEAST_DEPTH_COUNTS = 8, 10
@@ -95,6 +96,7 @@ def _fit_folds(
     """
     cells, alpha = states.fitted.cells, np.zeros(len(states.fold))
     entries = max(_BATCH_ENTRIES // len(cells) // _BATCH_GENES, 1) * _BATCH_GENES * len(cells)
+    entries //= 1 + (len(cells) > _MANY_CELLS)
     members = {fold: genes[states.fold[genes] == fold] for fold in range(FOLDS)}
     folds = [fold for fold in members if len(members[fold])]
     fitters = run.local(lambda f: FoldFitter(Predictors.of(states.fitted, f, covariates)), folds)
