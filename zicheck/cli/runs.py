@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from zicheck import api
+import zicheck
 from zicheck.catalogue import ANALYSES
 from zicheck.cli import streams
 from zicheck.cli.flags import settings
@@ -71,7 +71,7 @@ def batch(given: Given, *paths: str) -> int:
 
 def inspect(given: Given, file: str) -> int:
     with streams.working("quiet" in given) as progress:
-        found = api.inspect(file, **settings(given), progress=progress)
+        found = zicheck.inspect(file, **settings(given), progress=progress)
     sections, table = listings.inspection_sections, listings.inspection_table
     _show(given, lambda: sections(found), found, lambda: table(found))
     return 0
@@ -79,14 +79,14 @@ def inspect(given: Given, file: str) -> int:
 
 def export(given: Given, file: str, dest: str) -> int:
     with streams.working("quiet" in given) as progress:
-        api.export(file, dest, force="force" in given, **settings(given), progress=progress)
+        zicheck.export(file, dest, force="force" in given, **settings(given), progress=progress)
     _notice(given, f"wrote {dest}")
     return 0
 
 
 def versus(given: Given, *folders: str) -> int:
     _destination(given)
-    comparison = api.versus(*folders, out=given.get("out"), force="force" in given)
+    comparison = zicheck.versus(*folders, out=given.get("out"), force="force" in given)
     _show(given, lambda: versus_sections(comparison), comparison, lambda: versus_table(comparison))
     if "out" in given:
         _notice(given, f"the comparison is in {given['out']}")

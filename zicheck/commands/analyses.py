@@ -1,25 +1,29 @@
-"""Runs an analysis by name, and makes a result of what it finds."""
+"""Runs an analysis by name, and makes a result of what it finds.
+
+The verdict and the fits are imported when they are needed, which a quick `d0` gains from.
+"""
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from zicheck.blocks import Dataset
 from zicheck.catalogue import ANALYSES
 from zicheck.commands import provenance
-from zicheck.commands.check import check
 from zicheck.commands.decoder import with_complete_decoder
 from zicheck.commands.outcome import Outcome
 from zicheck.commands.zero_checks import check_zeros
-from zicheck.comparison import per_gene
 from zicheck.execution import open_executor
 from zicheck.findings import FINDING_CODES
-from zicheck.location.extra_zeros import GeneFits
 from zicheck.maths.compiler import announcing_compilation
 from zicheck.options import Options
 from zicheck.passes.margins import count_margins
 from zicheck.passes.run import Run
 from zicheck.result import ResultData, make_table
+
+if TYPE_CHECKING:
+    from zicheck.location.extra_zeros import GeneFits
 
 _COMPILING = "Compiling the kernels, which takes some seconds. Later runs read them from a cache."
 
@@ -51,10 +55,12 @@ def prepared(dataset: Dataset, options: Options) -> Iterator[Dataset]:
 
 
 @contextlib.contextmanager
-def checked(dataset: Dataset, options: Options) -> Iterator[tuple[Dataset, GeneFits]]:
+def checked(dataset: Dataset, options: Options) -> Iterator[tuple[Dataset, "GeneFits"]]:
     """The dataset with a complete decoder, and the fits of its genes in excess."""
+    from zicheck.location.extra_zeros import GeneFits
+
     with _open_run(dataset, options) as opened:
-        outcome = check(opened)
+        outcome = _outcome("check", opened)
         yield outcome.run.dataset, GeneFits.in_excess(outcome.tables["genes"], outcome.run.genes)
 
 
@@ -71,10 +77,16 @@ def _open_run(dataset: Dataset, options: Options) -> Iterator[Run]:
 def _outcome(command: str, run: Run) -> Outcome:
     if command == "compare":
         return _compare(run)
-    return check(run) if ANALYSES[command].judges else check_zeros(run, ANALYSES[command])
+    if not ANALYSES[command].judges:
+        return check_zeros(run, ANALYSES[command])
+    from zicheck.commands.check import check
+
+    return check(run)
 
 
 def _compare(run: Run) -> Outcome:
+    from zicheck.comparison import per_gene
+
     per_gene.refuse_moments_with_predictors(run.options)
     margins = None
     if per_gene.needs_decoder(run):

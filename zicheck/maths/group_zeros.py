@@ -26,7 +26,7 @@ from zicheck.maths.lanes import (
     total,
     where,
 )
-from zicheck.maths.simd import TILE, add_record, pointer, scratch
+from zicheck.maths.simd import TILE, add_record, pointer, prefetch, scratch
 from zicheck.maths.zero_tables import BINS, NUMBER, SIDE, bin_of
 
 # A group's sums. With p = P(0), and v = p (1 - p), they are of the folded p, of v, of v p and of
@@ -171,6 +171,9 @@ def _stage(
         store(sums, field * LANES, LANES, 0.0)
     for gene in range(0, width, LANES):
         entry, size, at = start + gene, width - gene, staged + gene
+        prefetch(pointer(counts, entry), _STAGED)
+        prefetch(pointer(folded, entry), _STAGED)
+        prefetch(pointer(key, entry), _STAGED)
         is_zero, given = load(counts, entry, size) == 0, _load_key(key, entry, size)
         fields, numbers = _entry_fields(is_zero, load(folded, entry, size), one)
         largest = where(given > largest, given, largest)

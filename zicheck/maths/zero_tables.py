@@ -20,7 +20,7 @@ from zicheck.maths.lanes import (
     swap_bits,
     where,
 )
-from zicheck.maths.simd import pointer, scratch
+from zicheck.maths.simd import pointer, prefetch, scratch
 
 SIDE = 48  # bins on each side of P(0) = 1/2, in nearly equal steps of the fourth root of s
 BINS = 2 * SIDE  # bin 0 is for P(0) = 0, and bin SIDE for P(0) = 1
@@ -82,6 +82,8 @@ def tally_gene_groups(
             zeros, sums = nothing, (nothing, nothing, nothing)
             for member in range(start, stop):
                 entry = cells[member] * genes + gene
+                prefetch(pointer(folded, entry), 4 * LANES)
+                prefetch(pointer(counts, entry), 4 * LANES)
                 zeros += load(counts, entry, genes - gene) == 0
                 sums = _add_moments(load(folded, entry, genes - gene), sums)
             place = groups[start] * gene_groups.shape[2] + first_gene + gene

@@ -18,7 +18,7 @@ from zicheck.passes.sampling import RUN
 
 BLOCK_ENTRIES = 2**22
 
-_SHORT_BLOCK_CELLS, _TALL_BLOCK_CELLS, _MOST_BLOCK_CELLS = 256, 1_024, 4_096
+_SHORT_BLOCK_CELLS, _TALL_BLOCK_CELLS, _MOST_BLOCK_CELLS = 384, 1_024, 4_096
 # Tall blocks save time only on a large input, so a small one is cut up to save memory.
 _LEAST_BLOCKS, _SMALL_BLOCK_ENTRIES = 16, 2**19
 _DRAWN_BLOCK_ENTRIES = 2**18  # a block that is decoded again and again should stay in the cache

@@ -42,7 +42,7 @@ class Block:
         self.given = self._of_chosen_genes(reader.parameters(span, all_counts))
         self._largest = margins.largest
         cells, genes = self.counts.shape
-        whole = reader.draws_parameters or cells * genes <= _STRIP_ENTRIES
+        whole = reader.draws_parameters or cells * genes <= 2 * _STRIP_ENTRIES
         wanted = 2 * genes if whole else _STRIP_ENTRIES / cells
         self._width = 1 << round(math.log2(max(wanted, _LEAST_WIDTH)))
 
