@@ -34,12 +34,12 @@ from zicheck.maths.lanes import (
 from zicheck.maths.simd import scratch
 
 SINGLE_COUNTS = 4  # 0 to 3 are tallied one by one
+SMALL_COUNTS = 8  # counts from this on are listed
 EXTREME = 1e-6  # a small count that is less likely is listed too
 # The rows of the genes' sums: the single counts observed, then 4 to 7; the single counts expected,
 # then all larger ones; the squared errors, their expectation and their variance.
 OBSERVED, EXPECTED, SQUARED_ERROR, VARIANCE, SQUARE_VARIANCE, ROWS = 0, 5, 10, 11, 12, 13
 
-_SMALL_COUNTS = 8
 _CELLS_AT_ONCE = 48  # summed in the probabilities' own type; those sums are added in float64
 _TALLY_BITS = 6  # one integer holds the five observed numbers of so many cells
 _FACTORS = 6  # so many chances share a logarithm; their product cannot underflow
@@ -123,7 +123,7 @@ def _tally(
                     mixture = mu - extra * mu
                     variance = mixture * (inflation + extra * mu)
                     _add_errors(sums, y, mixture, variance, dispersion + extra)
-                small = count < _SMALL_COUNTS
+                small = count < SMALL_COUNTS
                 place = where(count < SINGLE_COUNTS, count, SINGLE_COUNTS) * _TALLY_BITS
                 add_where(small, tally, 0, 1 << place)
 
@@ -136,7 +136,7 @@ def _tally(
                     term *= rate * _factor(k, dispersion)
                     add_to(sums, (EXPECTED + k) * LANES, term)
                     chance = where(count >= k, term, chance)
-                for k in range(SINGLE_COUNTS, _SMALL_COUNTS):
+                for k in range(SINGLE_COUNTS, SMALL_COUNTS):
                     chance = where(count >= k, chance * (rate * _factor(k, dispersion)), chance)
                 usual = small & (chance >= EXTREME)
                 product = load(products, row * LANES, LANES)

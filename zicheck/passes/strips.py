@@ -14,13 +14,15 @@ from scipy.sparse import csr_array
 
 from zicheck.blocks import Parameters, PosteriorDecoder
 from zicheck.maths.entries import Probabilities, zero_probabilities
-from zicheck.maths.small_counts import Likelihood, log_likelihood
+from zicheck.maths.small_counts import SMALL_COUNTS, Likelihood, log_likelihood
 from zicheck.maths.strips import dense_strips, strip_of
 from zicheck.passes.block_reader import BlockReader, Span
 from zicheck.passes.margins import Margins
 
 # A strip is narrow, so that its entries and its genes' sums stay in the processor's cache.
 _STRIP_ENTRIES, _LEAST_WIDTH = 2**19, 128
+# Large counts are listed, at ten times the memory of other entries. Many make a strip narrower.
+_USUAL_LISTED_SHARE = 0.2
 
 
 class Block:
@@ -42,8 +44,10 @@ class Block:
         self.given = self._of_chosen_genes(reader.parameters(span, all_counts))
         self._largest = margins.largest
         cells, genes = self.counts.shape
-        whole = reader.draws_parameters or cells * genes <= 2 * _STRIP_ENTRIES
-        wanted = 2 * genes if whole else _STRIP_ENTRIES / cells
+        listed_share = min(self.library.sum() / SMALL_COUNTS / (cells * all_counts.shape[1]), 1)
+        entries = _STRIP_ENTRIES / max(listed_share / _USUAL_LISTED_SHARE, 1)
+        whole = reader.draws_parameters or cells * genes <= 2 * entries
+        wanted = 2 * genes if whole else entries / cells
         self._width = 1 << round(math.log2(max(wanted, _LEAST_WIDTH)))
 
     def _of_chosen_genes(self, parameters: Parameters) -> Parameters:
