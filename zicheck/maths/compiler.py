@@ -19,20 +19,6 @@ from numba.core.compiler_lock import global_compiler_lock
 # Kernels never allocate, so reference counting is off: slices then cost nothing.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = _FLAGS | {"forceinline": True, "no_cpython_wrapper": True}
-_SHARED = (
-    "compiler.py",
-    "lanes.py",
-    "simd.py",
-    "elementary.py",
-    "nb.py",
-    "likelihood.py",
-    "pooling.py",
-    "entries.py",
-    "zero_tables.py",
-    "small_counts.py",
-    "flags.py",
-    "count_law.py",
-)
 _lock = threading.Lock()
 
 
@@ -99,8 +85,8 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Callable[..., Any]:
 @functools.cache
 def _build() -> bytes:
     processor = binding.get_host_cpu_name() + binding.get_host_cpu_features().flatten()
-    callees = (Path(__file__).with_name(name) for name in _SHARED)
-    return processor.encode() + b"".join(path.read_bytes() for path in callees)
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return processor.encode() + b"".join(path.read_bytes() for path in sources)
 
 
 class _FirstCompilation(event.Listener):
