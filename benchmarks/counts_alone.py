@@ -57,8 +57,7 @@ def measure():
         yield from _against_scanpy("Xenium brain", BRAIN, zicheck("check", BRAIN, repeats=3))
     else:
         yield not_run("Xenium brain", "it needs ../shared/data")
-    deep = zicheck(
-        "check", _tissue("deep_tissue", 300, Tissue(28_000, types=3, means=(10, 10_000)))
-    )
+    path = _tissue("deep_tissue", 300, Tissue(28_000, types=3, means=(10, 10_000)))
+    deep = zicheck("check", path, repeats=2)  # the first may compile kernels for large counts
     yield row("300 × 28,000, counts in the thousands", deep.seconds, "s")
     yield held("300 × 28,000: peak memory", deep.megabytes, "MB")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr
+import scipy
 
 from zicheck.checks.zeros import ZeroChecks
 from zicheck.findings import Finding
@@ -69,7 +69,7 @@ def _genes_that_differ(grouping: Grouping, checks: ZeroChecks) -> int:
     surplus = zeros - expected - share * (zeros - expected).sum(axis=0)
     # The 1 keeps a zero or two from counting for much.
     variance = share * zeros.sum(axis=0) * (1 - zeros.sum(axis=0) / size) + 1
-    p = chdtrc(len(share) - 1, (surplus**2 / variance).sum(axis=0))
+    p = scipy.special.chdtrc(len(share) - 1, (surplus**2 / variance).sum(axis=0))
     return int((p < _FALSE_GROUPS).sum())
 
 
@@ -82,6 +82,6 @@ def _beyond_chance(grouping: Grouping, surplus: np.ndarray) -> np.ndarray:
     cells, size = len(surplus), np.bincount(grouping.codes)
     ranks = pd.Series(surplus).rank().to_numpy() - (cells + 1) / 2
     variance = size * (cells - size) * ((cells + 1) / 12)
-    p = ndtr(-np.bincount(grouping.codes, ranks) / np.sqrt(np.maximum(variance, 1)))
+    p = scipy.special.ndtr(-np.bincount(grouping.codes, ranks) / np.sqrt(np.maximum(variance, 1)))
     clear = (p * len(size) < _FALSE_GROUPS) & (np.minimum(size, cells - size) >= LEAST_GROUP_CELLS)
     return np.array(grouping.names, object)[np.flatnonzero(clear)]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from zicheck.families.design import Design
 from zicheck.families.family import FamilyFit, Fit, Fits, Hurdle
@@ -101,7 +101,7 @@ def _fit_logistic(rows: Rows, design: Design, tolerance: float) -> Hurdle:
     upper = np.full(start.shape, np.inf)
     upper[~varies, -1] = 0
     best = maximise(objective, start, -upper, upper, tolerance)
-    positive = expit(logit(np.arange(len(rows)), best.point))
+    positive = scipy.special.expit(logit(np.arange(len(rows)), best.point))
     best.point[:, 0] -= best.point[:, -1] * centre
     return Hurdle(best.point, positive, best.value, best.converged, design.size + varies)
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import betainc
+import scipy
 
 from zicheck.families.family import KAPPA, LARGEST_KAPPA, FamilyFit, Fit
 from zicheck.families.predictions import Prediction
@@ -80,7 +80,7 @@ class NBLikelihood:
 
     def upper_tail(self, count: np.ndarray, mean: np.ndarray, fit: Fit) -> np.ndarray:
         alpha = np.maximum(fit.alpha, _POISSON_ALPHA)
-        return betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
+        return scipy.special.betainc(count, 1 / alpha, alpha * mean / (1 + alpha * mean))
 
     def draw(self, rng: np.random.Generator, mean: np.ndarray, fit: Fit) -> np.ndarray:
         theta = 1 / np.maximum(fit.alpha, _POISSON_ALPHA)[:, None]

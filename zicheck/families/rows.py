@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from zicheck.maths import pooling
 from zicheck.maths.likelihood import COUNTS, OFFSET, POSITIVES, ZEROS
@@ -58,7 +58,7 @@ class Rows:
     def constant(self) -> np.ndarray:
         """What `maths.likelihood` leaves out of the log-likelihood."""
         values, numbers = self.histogram[:, 0], self.histogram[:, 1]
-        factorials = (numbers * gammaln(values + 1)).sum(axis=1)
+        factorials = (numbers * scipy.special.gammaln(values + 1)).sum(axis=1)
         return np.vecdot(self.data[:, COUNTS], self.data[:, OFFSET]) - factorials
 
     def pooled(self, width: float = _POOL_WIDTH) -> "Rows":

@@ -1,12 +1,12 @@
 """P-values of likelihood ratios, and their adjustment for many tests."""
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 
 def boundary_p(lr: np.ndarray) -> np.ndarray:
     """For a null hypothesis on a boundary: from the equal mixture of 0 and chi-square(1)."""
-    return np.where(lr > 0, ndtr(-np.sqrt(lr)), 1.0)
+    return np.where(lr > 0, scipy.special.ndtr(-np.sqrt(lr)), 1.0)
 
 
 def benjamini_hochberg(p: np.ndarray) -> np.ndarray:

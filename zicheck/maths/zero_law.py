@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtr
 
 from zicheck.maths.compiler import formula, kernel
 from zicheck.maths.zero_tables import FIRST, NUMBER, SECOND, SIDE, zero_moments
@@ -66,7 +65,8 @@ class ZeroLaw:
         skewness, kurtosis = self._skewness[central], self._kurtosis[central]
         for column, sign in enumerate((-1, 1)):
             z = (observed + sign / 2 - self.mean)[central] / spread[central]
-            tails[central, column] = ndtr(sign * (z - _skew_shift(z, skewness, kurtosis)))
+            normal = sign * (z - _skew_shift(z, skewness, kurtosis))
+            tails[central, column] = [math.erfc(x) / 2 for x in (-normal / math.sqrt(2)).tolist()]
         return tails[:, 0].clip(0, 1), tails[:, 1].clip(0, 1)
 
     def replicates(self, number: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

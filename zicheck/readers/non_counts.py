@@ -7,8 +7,8 @@ totals do not, and each test here asks for one plain sign of that.
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_array
-from scipy.special import bdtrc, gammainc, gammaincinv
 
 from zicheck.readers.headings import could_be_symbol
 from zicheck.storage.matrices import not_counts, sparse_block
@@ -107,7 +107,9 @@ def _chance_of_ceiling(values: np.ndarray) -> float:
     levels, frequencies = np.unique(values[values > 0], return_counts=True)
     levels, reaching = levels[::-1][:5], np.cumsum(frequencies[::-1][:5])
     share = reaching / (len(values) + 2)
-    passing = gammainc(levels[0] + 1, gammaincinv(levels, share)) / share
+    passing = (
+        scipy.special.gammainc(levels[0] + 1, scipy.special.gammaincinv(levels, share)) / share
+    )
     return float(((1 - passing) ** reaching).min())
 
 
@@ -118,7 +120,7 @@ def _chance_of_steps(values: np.ndarray) -> float:
     """
     predicted = 2 * values[1:-1] - values[:-2]
     hits = (values[2:] == predicted)[predicted > 0]
-    return float(bdtrc(hits.sum() - 1, len(hits), np.exp(-1))) if hits.any() else 1.0
+    return float(scipy.special.bdtrc(hits.sum() - 1, len(hits), np.exp(-1))) if hits.any() else 1.0
 
 
 def _totals(values: np.ndarray, sums: np.ndarray, size: int) -> dict[int, bool]:
