@@ -53,7 +53,7 @@ class FeatureCounts(NamedTuple):
 
     def _times(self, values: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         rows, columns = matrix.shape
-        table = aligned_zeros(rows, padded(columns) // 2).view(np.float32)
+        table = aligned_zeros(rows, padded(columns), dtype=np.float32)
         table[:, :columns] = matrix
         out = np.empty((len(self.others), columns), np.float32)
         project(self.indptr, self.indices, values, table, out)

@@ -35,7 +35,7 @@ def log_moments(
     The products are left out below the diagonal.
     """
     sums = np.zeros(features)
-    products = aligned_zeros(features, -(-features // STRIP) * STRIP // 2).view(np.float32)
+    products = aligned_zeros(features, -(-features // STRIP) * STRIP, dtype=np.float32)
     for block, library in blocks:
         parts = block.logs(library, depth), block.indices, block.indptr
         logs = csr_array(parts, (len(library), features))
@@ -43,7 +43,7 @@ def log_moments(
         step = min(_TILE_COUNTS * len(library) // max(logs.nnz, 1), _MOST_TILE_CELLS)
         for start in range(0, len(library), step):
             tile = logs[start : start + step].tocsc()
-            strip = aligned_zeros(tile.shape[0], STRIP // 2).view(np.float32)
+            strip = aligned_zeros(tile.shape[0], STRIP, dtype=np.float32)
             add_products(tile.indptr, tile.indices, tile.data, strip, products)
     return sums, products[:, :features]
 

@@ -25,10 +25,9 @@ class AverageParameters(Accumulator):
         self._sums = np.zeros((2, self._genes))
 
     def add_block(self, block: Block) -> None:
-        cells = np.float64(len(block.library))
         for total, values in zip(self._sums, (block.given.alpha, block.given.pi), strict=True):
             if values is not None:
-                total += values[0] * cells if len(values) == 1 else values.sum(0, float)
+                total += values.sum(axis=0, dtype=float) * (len(block.library) / len(values))
 
     def merge(self, later: Self) -> None:
         self._sums += later._sums

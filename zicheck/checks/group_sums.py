@@ -44,7 +44,8 @@ class GroupSums:
         """`cell_groups` is [cells, groupings]."""
         self._cell_groups = np.ascontiguousarray(cell_groups)
         self._in_block = np.zeros((2, len(cell_groups)))
-        self._cell_moments += [self._in_block] * self._by_cell
+        if self._by_cell:
+            self._cell_moments.append(self._in_block)
 
     def add_strip(self, strip: Strip, folded: np.ndarray) -> None:
         totals = self.sums, self._tables

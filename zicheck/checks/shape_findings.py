@@ -7,8 +7,7 @@ import numpy as np
 
 from zicheck.checks.misfits import Misfit, expression_ranges
 from zicheck.checks.shape import Shape
-from zicheck.maths.count_classes import SINGLE_COUNTS
-from zicheck.maths.small_counts import EXTREME
+from zicheck.maths.small_counts import EXTREME, SINGLE_COUNTS
 
 _CLEAR_Z = 5.0
 # A count's frequency is off by this factor, and by this share of the entries.
